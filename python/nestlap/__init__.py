@@ -1,0 +1,10 @@
+"""Fast Bayesian inference for latent Gaussian models."""
+
+from nestlap._core import __version__
+from nestlap.errors import FitError, ModelError
+
+__all__ = [
+    "FitError",
+    "ModelError",
+    "__version__",
+]

@@ -1,0 +1,34 @@
+from collections.abc import Sequence
+
+from nestlap._types import Floats
+
+__version__: str
+
+# Handles
+
+class _Hyperparameters:
+    def axes(self) -> list[tuple[str, float, float, float]]: ...
+    def reported_names(self) -> list[str]: ...
+    def report(self, theta: Sequence[float] | Floats) -> list[float]: ...
+    def log_prior(self, theta: Sequence[float] | Floats) -> float: ...
+
+class Block(_Hyperparameters):
+    @property
+    def n(self) -> int: ...
+    def precision(
+        self, theta: Sequence[float] | Floats
+    ) -> tuple[list[int], list[int], Floats, float | None]: ...
+
+class Likelihood(_Hyperparameters):
+    @property
+    def width(self) -> int: ...
+
+# Built-in blocks
+
+# Users' blocks
+
+# Families
+
+# Diagnostics
+
+# Models and fits

@@ -1,0 +1,7 @@
+//! Constructors of the likelihoods.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

@@ -1,0 +1,27 @@
+//! The `nestlap._core` extension: it converts arguments, detaches, and adapts Python callables.
+
+mod blocks;
+
+mod convert;
+
+mod diagnostics;
+
+mod families;
+
+mod handles;
+
+mod priors;
+
+mod user_blocks;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = false)]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    handles::register(module)?;
+    blocks::register(module)?;
+    user_blocks::register(module)?;
+    families::register(module)?;
+    diagnostics::register(module)
+}

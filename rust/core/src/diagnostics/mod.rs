@@ -1,0 +1,1 @@
+//! Scores that say whether a fit can be trusted.

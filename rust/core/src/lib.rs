@@ -1,0 +1,9 @@
+//! Bayesian inference for latent Gaussian models.
+
+pub mod diagnostics;
+mod error;
+pub mod model;
+pub mod sparse;
+
+pub use error::{Error, Result};
+pub use sprs;
