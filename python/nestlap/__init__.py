@@ -1,5 +1,6 @@
 """Fast Bayesian inference for latent Gaussian models."""
 
+from nestlap import priors
 from nestlap._core import __version__
 from nestlap.errors import FitError, ModelError
 
@@ -7,4 +8,5 @@ __all__ = [
     "FitError",
     "ModelError",
     "__version__",
+    "priors",
 ]

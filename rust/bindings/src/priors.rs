@@ -8,9 +8,23 @@ use pyo3::prelude::*;
 pub type PriorSpec = (String, Vec<f64>);
 
 pub fn prior((kind, numbers): PriorSpec) -> PyResult<Prior> {
-    match (kind.as_str(), numbers.as_slice()) {
-        ("fixed", &[value]) => Ok(Prior::Fixed(value)),
-        ("exponential", &[rate]) => Ok(Prior::Exponential { rate }),
-        _ => Err(PyValueError::new_err(format!("unknown prior {kind}{numbers:?}"))),
+    if let Some(inner) = kind.strip_prefix("precision:") {
+        return Ok(Prior::OnPrecision(Box::new(prior((inner.into(), numbers))?)));
     }
+    Ok(match (kind.as_str(), numbers.as_slice()) {
+        ("fixed", &[value]) => Prior::Fixed(value),
+        ("normal", &[mean, sd]) => Prior::Normal { mean, sd },
+        ("halfnormal", &[sd]) => Prior::HalfNormal { sd },
+        ("halft", &[df, scale]) => Prior::HalfT { df, scale },
+        ("exponential", &[rate]) => Prior::Exponential { rate },
+        ("uniform", &[low, high]) => Prior::Uniform { low, high },
+        ("lognormal", &[mu, sd]) => Prior::LogNormal { mu, sd },
+        ("beta", &[a, b]) => Prior::Beta { a, b },
+        ("gamma", &[shape, rate]) => Prior::Gamma { shape, rate },
+        ("lkj", &[eta]) => Prior::Lkj { eta },
+        ("pccorrelation", &[rate]) => Prior::PcCorrelation { rate },
+        ("pcrange", &[rate]) => Prior::PcRange { rate },
+        ("pcmix", &[below, probability]) => Prior::PcMix { below, probability },
+        _ => return Err(PyValueError::new_err(format!("unknown prior {kind}{numbers:?}"))),
+    })
 }
