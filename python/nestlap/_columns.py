@@ -1,0 +1,209 @@
+"""Users' columns, of any library or dtype, as checked arrays of numbers or labels."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nestlap._types import Floats
+from nestlap.errors import ModelError
+
+_MISSING_TEXT = ["", "na", "n/a", "nan", "null", "none"]
+
+
+def numbers(values: Any, what: str, allow_missing: bool = False) -> Floats:
+    """A column as a new array of floats. `what` names it in errors.
+
+    Booleans are 0 and 1, durations are days, dates are days since 1970, and text is parsed.
+    """
+    array = values.values if isinstance(values, pd.Series) else values
+    if type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind in "fiub":
+        result = array.astype(np.float64)
+        if array.dtype.kind != "f":
+            return result
+    else:
+        result = _parsed(series(values, what), what)
+    finite = np.isfinite(result)
+    if not finite.all():
+        bad = np.isinf(result) if allow_missing else ~finite
+        if bad.any():
+            problem = "missing" if np.isnan(result[bad.argmax()]) else "infinite"
+            raise _bad_rows(values, what, bad, problem)
+    return result
+
+
+def labels(values: Any, what: str) -> "pd.Index[Any]":
+    """A column as an index of plain labels, one a row, that keeps the column's name.
+
+    Categoricals give their values, nullable types their NumPy ones, and dates a `DatetimeIndex`.
+    """
+    array = values.values if isinstance(values, pd.Series) else values
+    if type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind in "iub":
+        return pd.Index(array, name=getattr(values, "name", None), copy=True)
+    column = series(values, what)
+    missing = column.isna().to_numpy()
+    if missing.any():
+        raise _bad_rows(values, what, missing, "missing")
+    column = _plain(column)
+    if column.dtype.kind == "f":
+        column = pd.Series(numbers(column, what), name=column.name)
+    elif column.dtype.kind == "O":
+        _check_spelling(column, what)
+    return pd.Index(column, name=column.name, copy=True, tupleize_cols=False)
+
+
+def matrix(values: Any, what: str) -> tuple[Floats, list[str] | None]:
+    """A table as a new array of finite floats, rows by columns, and its column names if any."""
+    if is_frame(values):
+        names = [str(name) for name in values.columns]
+        if isinstance(values, pd.DataFrame):
+            if len(values) < 10_000:  # Reading column by column costs more than the numbers do.
+                array = values.to_numpy()
+                if array.dtype.kind in "fiub" and np.isfinite(array).all():
+                    return np.array(array, np.float64, order="C"), names
+            columns = [column for _, column in values.items()]
+        else:
+            columns = [values[name] for name in values.columns]
+        return _stacked(zip(names, columns, strict=True), (len(values), len(names)), what), names
+    if isinstance(values, Mapping):
+        if len({np.shape(column) for column in values.values()}) > 1:
+            raise ModelError(f"{what}: its columns differ in length. Give each one value a row.")
+        shape = (len(next(iter(values.values()), ())), len(values))
+        return _stacked(values.items(), shape, what), [str(name) for name in values]
+    name = getattr(values, "name", None)
+    try:
+        array = values.toarray() if hasattr(values, "toarray") else np.asanyarray(values)
+    except ValueError:
+        raise ModelError(f"{what}: its rows differ in length. Give a rectangular table.") from None
+    if array.ndim == 1:
+        return numbers(values, what)[:, None], [str(name)] if name else None
+    if array.ndim != 2:
+        raise ModelError(f"{what} has shape {array.shape}. Give a table of rows by columns.")
+    if type(array) is np.ndarray and array.dtype.kind in "fiub" and np.isfinite(array).all():
+        return np.array(array, np.float64, order="C"), None
+    return _stacked(((j, array[:, j]) for j in range(array.shape[1])), array.shape, what), None
+
+
+def _stacked(columns: Iterable[tuple[Any, Any]], shape: tuple[int, ...], what: str) -> Floats:
+    """Named columns of numbers, side by side."""
+    result = np.empty(shape[::-1])
+    for row, (name, column) in zip(result, columns, strict=True):
+        row[:] = numbers(column, f"{what}, column {name!r}")
+    return np.ascontiguousarray(result.T)
+
+
+def is_frame(values: Any) -> bool:
+    """Whether `values` is a pandas or Polars data frame."""
+    return isinstance(values, pd.DataFrame) or (_is_polars(values) and hasattr(values, "columns"))
+
+
+def row_labels(values: Any) -> "pd.Index[Any] | None":
+    """The pandas index of a column or frame, by which a model checks that its inputs line up."""
+    return values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+
+
+def series(values: Any, what: str) -> "pd.Series[Any]":
+    """Any one column as a pandas Series, unchecked."""
+    if isinstance(values, pd.Series):
+        return values
+    if is_frame(values) and len(values.columns) == 1:
+        return series(values[values.columns[0]], what)
+    if _is_polars(values) and not is_frame(values):
+        column = pd.Series(values.to_numpy(), name=values.name or None)
+        if type(values.dtype).__name__ == "Enum":
+            return column.astype(pd.CategoricalDtype(values.dtype.categories.to_list()))
+        return column
+    if isinstance(values, pd.MultiIndex):
+        values = values.to_flat_index()
+    if isinstance(values, np.ndarray) and values.shape[1:] == (1,):
+        values = values.reshape(-1) if np.ma.isMaskedArray(values) else np.asarray(values)[:, 0]
+    if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
+        raise ModelError(f"{what} must be a column with one value a row, not {values!r:.60}.")
+    if len(shape := getattr(values, "shape", (0,))) != 1:
+        raise ModelError(f"{what} must be one column, but has shape {shape}.")
+    return pd.Series(values)
+
+
+def shown(label: Any) -> str:
+    """A label as a message shows it: text in quotes, so that spaces and digits can be told."""
+    return repr(str(label)) if isinstance(label, str) else str(label)
+
+
+def listed(items: Iterable[Any], limit: int = 5) -> str:
+    """The first few labels, for a message."""
+    items = list(items)
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(map(shown, items[:limit])) + more
+
+
+def _is_polars(values: Any) -> bool:
+    return type(values).__module__.startswith("polars.")
+
+
+def _plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A column without missing values, in the simplest dtype that holds it."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        values = column.dtype.categories.take(column.cat.codes.to_numpy())
+        column = pd.Series(values, index=column.index, name=column.name)
+    if hasattr(column.dtype, "numpy_dtype") and column.dtype.kind in "fiub":
+        return column.astype(column.dtype.numpy_dtype)
+    if pd.api.types.infer_dtype(column) in ("date", "datetime"):
+        return pd.to_datetime(column)
+    return column.infer_objects()
+
+
+def _parsed(column: "pd.Series[Any]", what: str) -> Floats:
+    result = np.full(len(column), np.nan)
+    present = column.notna().to_numpy()
+    column = _plain(column if present.all() else column[present])
+    kind = column.dtype.kind
+    if kind in "fiub":
+        result[present] = column.to_numpy(np.float64)
+    elif kind in "mM":
+        if kind == "M":
+            column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+        result[present] = column.to_numpy() / np.timedelta64(1, "D")
+    else:
+        text = column.astype(str).str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
+        text = text.replace({"true": "1", "false": "0"})
+        blank = text.isin(_MISSING_TEXT).to_numpy()
+        bad = pd.to_numeric(text, errors="coerce").isna().to_numpy() & ~blank
+        if bad.any():
+            row = int(bad.argmax())
+            remedy = "Correct it, or code categories as numbers or through a formula."
+            if "," in text.iloc[row]:
+                remedy = "A comma may mark decimals or thousands: say which when reading the table."
+            raise ModelError(
+                f"{what}: {shown(column.iloc[row])} in row {shown(column.index[row])} is not a "
+                f"number. {remedy}"
+            )
+        result[present] = text.mask(blank, "nan").to_numpy(object).astype(np.float64)
+    return result
+
+
+def _check_spelling(column: "pd.Series[Any]", what: str) -> None:
+    """Refuses blank labels, and pairs of labels that a reader would take for one."""
+    try:
+        distinct = column.unique().tolist()
+    except TypeError:
+        raise ModelError(f"{what} must hold one number, date or word a row.") from None
+    spellings: dict[str, Any] = {}
+    for label in distinct:
+        text = str(label).strip()
+        if not text:
+            raise _bad_rows(column, what, (column == label).to_numpy(), "blank")
+        if spellings.setdefault(text, label) is not label:
+            raise ModelError(
+                f"{what}: {shown(spellings[text])} and {shown(label)} would be separate levels. "
+                "Strip the spaces and give every label the same type."
+            )
+
+
+def _bad_rows(values: Any, what: str, bad: Any, problem: str) -> ModelError:
+    row, others = int(bad.argmax()), int(bad.sum()) - 1
+    label = values.index[row] if isinstance(values, pd.Series) else row
+    more = f" (and {others} more)" if others else ""
+    return ModelError(
+        f"{what} is {problem} in row {shown(label)}{more}. Give it a value or drop the row."
+    )
