@@ -2,6 +2,8 @@
 
 from nestlap import datasets, priors
 from nestlap._core import __version__
+from nestlap.diagnostics.chains import check_diagnostics, mcmc_diagnostics
+from nestlap.diagnostics.importance import psis
 from nestlap.errors import FitError, ModelError
 from nestlap.graphs import read_graph
 
@@ -9,7 +11,10 @@ __all__ = [
     "FitError",
     "ModelError",
     "__version__",
+    "check_diagnostics",
     "datasets",
+    "mcmc_diagnostics",
     "priors",
+    "psis",
     "read_graph",
 ]

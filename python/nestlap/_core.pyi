@@ -31,4 +31,9 @@ class Likelihood(_Hyperparameters):
 
 # Diagnostics
 
+def psis(
+    log_ratios: Floats, tail_points: int | None
+) -> tuple[float, float, Floats, int, bool, float, str | None]: ...
+def chain_summaries(draws: Floats) -> list[list[float]]: ...
+
 # Models and fits

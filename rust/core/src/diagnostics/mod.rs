@@ -1,1 +1,9 @@
 //! Scores that say whether a fit can be trusted.
+
+mod autocovariance;
+pub mod chains;
+mod pareto;
+pub mod psis;
+
+pub use chains::{ChainSummary, chain_summary};
+pub use psis::{Psis, Undefined, psis};

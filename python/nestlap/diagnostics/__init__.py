@@ -1,0 +1,1 @@
+"""Scores and verdicts that say whether a result can be trusted."""
