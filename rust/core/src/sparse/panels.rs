@@ -1,0 +1,168 @@
+//! The structure of the dense part of the factor: its panels, and which of them update which.
+
+use std::ops::Range;
+
+use super::{group_by_key, span};
+
+/// The most columns in a panel. Wider supernodes are cut, so little is stored above the diagonal.
+pub const WIDEST: usize = 64;
+
+/// Consecutive columns with the same rows, stored as a column-major `height x width` block whose
+/// top square is the diagonal block.
+#[derive(Clone, Copy)]
+pub struct Panel {
+    /// The first column.
+    pub first: usize,
+    pub width: usize,
+    pub height: usize,
+    /// Where the rows begin in `Panels::rows`. The panels of a supernode share one list.
+    pub rows: usize,
+    /// Where the values begin in the factor.
+    pub values: usize,
+}
+
+impl Panel {
+    /// The slots of the values.
+    #[inline(always)]
+    pub fn slots(&self) -> Range<usize> {
+        self.values..self.values + self.width * self.height
+    }
+
+    /// The columns.
+    #[inline(always)]
+    pub fn columns(&self) -> Range<usize> {
+        self.first..self.first + self.width
+    }
+}
+
+/// The rows `from..to` of panel `source` are columns of panel `target`.
+#[derive(Clone, Copy)]
+pub struct Update {
+    pub source: u32,
+    pub target: u32,
+    pub from: u32,
+    pub to: u32,
+    /// Where `Panels::places` lists the source's rows `from..`.
+    places: usize,
+}
+
+/// The panels in elimination order.
+pub struct Panels {
+    pub list: Vec<Panel>,
+    rows: Vec<u32>,
+    /// The number of columns before the first panel.
+    leaves: usize,
+    panel_of: Vec<u32>,
+    /// Sorted by source, then by target.
+    updates: Vec<Update>,
+    outgoing_starts: Vec<u32>,
+    incoming_starts: Vec<u32>,
+    incoming: Vec<u32>,
+    /// Indices into `rows`: where a source's rows are found among those of a target.
+    places: Vec<u32>,
+    /// The slot after the last panel.
+    pub end: usize,
+}
+
+impl Panels {
+    /// Cuts supernodes, given their first columns and sorted rows, into panels from slot `end` on.
+    pub fn new(firsts: &[u32], row_starts: &[u32], rows: &[u32], mut end: usize) -> Self {
+        let skipped = row_starts[0] as usize;
+        let (mut list, mut panel_of) = (Vec::new(), Vec::new());
+        for node in 0..firsts.len() - 1 {
+            let (columns, rows) = (span(firsts, node), span(row_starts, node));
+            for done in (0..columns.len()).step_by(WIDEST) {
+                let (width, height) = (WIDEST.min(columns.len() - done), rows.len() - done);
+                let (first, rows) = (columns.start + done, rows.start + done - skipped);
+                panel_of.extend(std::iter::repeat_n(list.len() as u32, width));
+                list.push(Panel { first, width, height, rows, values: end });
+                end += width * height;
+            }
+        }
+        let mut panels = Self {
+            list,
+            rows: rows[skipped..].to_vec(),
+            leaves: firsts[0] as usize,
+            panel_of,
+            updates: Vec::new(),
+            outgoing_starts: vec![0],
+            incoming_starts: Vec::new(),
+            incoming: Vec::new(),
+            places: Vec::new(),
+            end,
+        };
+        (0..panels.list.len()).for_each(|source| panels.link(source));
+        let targets = panels.updates.iter().map(|update| update.target).zip(0..);
+        (panels.incoming_starts, panels.incoming) = group_by_key(panels.list.len(), targets);
+        panels
+    }
+
+    /// Lists the updates that one panel sends. Targets in one supernode share their places.
+    fn link(&mut self, source: usize) {
+        let panel = self.list[source];
+        let rows = &self.rows[panel.rows..][..panel.height];
+        let (mut from, mut listed_end) = (panel.width, 0);
+        while from < rows.len() {
+            let index = self.panel_of[rows[from] as usize - self.leaves];
+            let target = self.list[index as usize];
+            let to = from + rows[from..].partition_point(|&i| (i as usize) < target.columns().end);
+            let (mut place, end) = (target.rows, target.rows + target.height);
+            if std::mem::replace(&mut listed_end, end) != end {
+                self.places.extend(rows[from..].iter().map(|&i| {
+                    if self.rows[place] != i {
+                        place += self.rows[place..end].partition_point(|&row| row < i);
+                    }
+                    place += 1;
+                    place as u32 - 1
+                }));
+            }
+            self.updates.push(Update {
+                source: source as u32,
+                target: index,
+                from: from as u32,
+                to: to as u32,
+                places: self.places.len() - (rows.len() - from),
+            });
+            from = to;
+        }
+        self.outgoing_starts.push(self.updates.len() as u32);
+    }
+
+    /// The rows of a panel, its own columns first.
+    #[inline(always)]
+    pub fn rows(&self, panel: &Panel) -> &[u32] {
+        &self.rows[panel.rows..][..panel.height]
+    }
+
+    /// The updates that a panel sends, in the order of its rows.
+    #[inline(always)]
+    pub fn outgoing(&self, source: usize) -> &[Update] {
+        &self.updates[span(&self.outgoing_starts, source)]
+    }
+
+    /// The updates that a panel receives.
+    #[inline(always)]
+    pub fn incoming(&self, target: usize) -> impl Iterator<Item = &Update> {
+        let indices = &self.incoming[span(&self.incoming_starts, target)];
+        indices.iter().map(|&index| &self.updates[index as usize])
+    }
+
+    /// For the source's rows `from..`, their positions in the target plus the target's `rows`.
+    #[inline(always)]
+    pub fn places(&self, update: &Update) -> &[u32] {
+        let height = self.list[update.source as usize].height;
+        &self.places[update.places..][..height - update.from as usize]
+    }
+
+    /// The slot of row `i >= j` of column `j`.
+    #[inline]
+    pub fn slot(&self, i: usize, j: usize) -> Option<usize> {
+        let panel = &self.list[self.panel_of[j - self.leaves] as usize];
+        let row = if i < panel.columns().end {
+            i - panel.first
+        } else {
+            self.rows(panel).binary_search(&(i as u32)).ok()?
+        };
+        Some(panel.values + (j - panel.first) * panel.height + row)
+    }
+}
