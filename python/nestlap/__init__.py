@@ -4,6 +4,8 @@ from nestlap import datasets, priors
 from nestlap._core import __version__
 from nestlap.diagnostics.chains import check_diagnostics, mcmc_diagnostics
 from nestlap.diagnostics.importance import psis
+from nestlap.diagnostics.status import convergence_status
+from nestlap.diagnostics.weighted import weighted_status
 from nestlap.errors import FitError, ModelError
 from nestlap.graphs import read_graph
 
@@ -12,9 +14,11 @@ __all__ = [
     "ModelError",
     "__version__",
     "check_diagnostics",
+    "convergence_status",
     "datasets",
     "mcmc_diagnostics",
     "priors",
     "psis",
     "read_graph",
+    "weighted_status",
 ]
