@@ -22,12 +22,29 @@ class Block(_Hyperparameters):
 class Likelihood(_Hyperparameters):
     @property
     def width(self) -> int: ...
+    def pointwise(self, theta: Sequence[float] | Floats, eta: Floats) -> Floats: ...
+    def evaluate(
+        self, theta: Sequence[float] | Floats, eta: Floats
+    ) -> tuple[float, Floats, Floats]: ...
+    def higher(
+        self, theta: Sequence[float] | Floats, eta: Floats
+    ) -> tuple[Floats, Floats] | None: ...
 
 # Built-in blocks
 
 # Users' blocks
 
 # Families
+
+def likelihood(
+    name: str,
+    link: str,
+    parameters: Sequence[tuple[tuple[str, Sequence[float]], float]],
+    y: Floats,
+    n_trials: Floats | None,
+    event: Floats | None,
+    weights: Floats | None,
+) -> Likelihood: ...
 
 # Diagnostics
 

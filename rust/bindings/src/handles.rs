@@ -2,7 +2,7 @@
 
 use crate::convert::raise;
 use nestlap_core::model;
-use numpy::{IntoPyArray, PyArray1};
+use numpy::{AllowTypeChange, IntoPyArray, PyArray1, PyArrayLikeDyn};
 use pyo3::prelude::*;
 use std::sync::Arc;
 
@@ -52,10 +52,42 @@ handle!(Block {
     }
 });
 
+type Predictors<'py> = PyArrayLikeDyn<'py, f64, AllowTypeChange>;
+
+/// A copy of the predictors, unit after unit.
+fn flat(eta: &Predictors<'_>) -> Vec<f64> {
+    let eta = eta.as_array();
+    eta.as_slice().map_or_else(|| eta.iter().copied().collect(), <[f64]>::to_vec)
+}
+
 handle!(Likelihood {
     #[getter]
     fn width(&self) -> usize {
         self.0.width()
+    }
+
+    /// Each unit's weighted log-likelihood.
+    fn pointwise<'py>(&self, py: Python<'py>, theta: Vec<f64>, eta: Predictors<'py>) -> PyResult<Vector<'py>> {
+        let (eta, mut out) = (flat(&eta), vec![0.0; self.0.units()]);
+        py.detach(|| self.0.pointwise(&theta, &eta, &mut out)).map_err(raise)?;
+        Ok(out.into_pyarray(py))
+    }
+
+    /// The total, constant included, with the flat first derivatives and minus the second.
+    fn evaluate<'py>(&self, py: Python<'py>, theta: Vec<f64>, eta: Predictors<'py>) -> PyResult<(f64, Vector<'py>, Vector<'py>)> {
+        let eta = flat(&eta);
+        let (mut slope, mut curvature) = (vec![0.0; eta.len()], vec![0.0; eta.len() * self.0.width()]);
+        let varying = self.0.evaluate(&theta, &eta, &mut slope, &mut curvature).map_err(raise)?;
+        let total = varying + self.0.constant(&theta).map_err(raise)?;
+        Ok((total, slope.into_pyarray(py), curvature.into_pyarray(py)))
+    }
+
+    /// The third and fourth derivatives, if the likelihood has them.
+    fn higher<'py>(&self, py: Python<'py>, theta: Vec<f64>, eta: Predictors<'py>) -> PyResult<Option<(Vector<'py>, Vector<'py>)>> {
+        let eta = flat(&eta);
+        let (mut third, mut fourth) = (vec![0.0; eta.len()], vec![0.0; eta.len()]);
+        let given = self.0.higher(&theta, &eta, &mut third, &mut fourth).map_err(raise)?;
+        Ok(given.then(|| (third.into_pyarray(py), fourth.into_pyarray(py))))
     }
 });
 

@@ -1,0 +1,111 @@
+//! Log probabilities of successes and failures under each link, accurate in both tails.
+
+use super::elementary::{exp, ln_1p_unit};
+use super::jet::Jet;
+use super::special::LN_ROOT_TAU;
+use std::f64::consts::FRAC_1_SQRT_2;
+
+/// A map from a predictor to a probability `p`.
+pub trait Link: 'static {
+    /// `successes ln p + failures ln(1 - p)`.
+    fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet;
+}
+
+/// The logistic function at `eta` and at `-eta`, and `ln(1 + exp(-|eta|))`.
+#[inline(always)]
+pub fn logistic(eta: f64) -> (f64, f64, f64) {
+    let odds = exp(-eta.abs());
+    let larger = 1.0 / (1.0 + odds);
+    let smaller = odds * larger;
+    let (p, q) = if eta > 0.0 { (larger, smaller) } else { (smaller, larger) };
+    (p, q, ln_1p_unit(odds))
+}
+
+/// The logistic function and one minus it.
+#[inline(always)]
+pub fn shares(eta: f64) -> (Jet, Jet) {
+    let (p, q, _) = logistic(eta);
+    let v = p * q;
+    let (d2, d3, d4) = (v * (q - p), v * (1.0 - 6.0 * v), v * (q - p) * (1.0 - 12.0 * v));
+    (Jet([p, v, d2, d3, d4]), Jet([q, -v, -d2, -d3, -d4]))
+}
+
+pub struct Logit;
+
+impl Link for Logit {
+    #[inline(always)]
+    fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet {
+        let (p, q, tail) = logistic(eta);
+        let (n, v) = (successes + failures, p * q);
+        let against = if eta > 0.0 { -failures } else { successes };
+        let d2 = -n * v;
+        let slope = successes * q - failures * p;
+        Jet([against * eta - n * tail, slope, d2, d2 * (q - p), d2 * (1.0 - 6.0 * v)])
+    }
+}
+
+pub struct Probit;
+
+impl Link for Probit {
+    #[inline(always)]
+    fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet {
+        let side = |count: f64, sign: f64| {
+            if count == 0.0 { Jet::ZERO } else { ln_normal_cdf(sign * eta).stretched(sign) * count }
+        };
+        side(successes, 1.0) + side(failures, -1.0)
+    }
+}
+
+/// `ln Φ(x)`.
+fn ln_normal_cdf(x: f64) -> Jet {
+    let ln_density = -0.5 * x * x - LN_ROOT_TAU;
+    if x < -4.0 {
+        // Φ / φ = ∫ exp(x u - u² / 2) du over u > 0, so its log has the cumulants of u for
+        // derivatives. Successive moments of u have ratios c(k) = k / (c(k + 1) - x).
+        let c5 = (5..=48).rev().fold(0.0, |c, k| f64::from(k) / (c - x));
+        let c4 = 4.0 / (c5 - x);
+        let c3 = 3.0 / (c4 - x);
+        let c2 = 2.0 / (c3 - x);
+        let c1 = 1.0 / (c2 - x);
+        let moments = Jet([1.0, c1, c1 * c2, c1 * c2 * c3, c1 * c2 * c3 * c4]);
+        let cumulants = Jet([-(c1 - x).ln(), 1.0, -1.0, 2.0, -6.0]).of(moments);
+        return cumulants + Jet([ln_density, -x, -1.0, 0.0, 0.0]);
+    }
+    let tail = 0.5 * libm::erfc(x.abs() * FRAC_1_SQRT_2);
+    let (cdf, value) = if x > 0.0 { (1.0 - tail, (-tail).ln_1p()) } else { (tail, tail.ln()) };
+    let d1 = exp(ln_density) / cdf;
+    let gap = x + d1;
+    let d2 = -d1 * gap;
+    let d3 = -d2 * gap - d1 * (1.0 + d2);
+    Jet([value, d1, d2, d3, -d3 * (gap + d1) - 2.0 * d2 * (1.0 + d2)])
+}
+
+pub struct Cloglog;
+
+impl Link for Cloglog {
+    #[inline(always)]
+    fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet {
+        let hits = if successes == 0.0 { Jet::ZERO } else { ln_any_event(eta) * successes };
+        hits - Jet([exp(eta); 5]).times(failures)
+    }
+}
+
+/// `ln(1 - exp(-m))` as a function of `ln m`.
+#[inline(always)]
+pub fn ln_any_event(ln_m: f64) -> Jet {
+    let m = exp(ln_m).clamp(0.0, 800.0);
+    if m < 0.2 {
+        // ln m - m / 2 + ln(sinh(m / 2) / (m / 2)), the last as a series in m².
+        let (mut sum, mut power) = (Jet::line(ln_m, 1.0) - Jet([0.5 * m; 5]), 1.0);
+        for (k, divisor) in [24.0, -2880.0, 181_440.0, -9_676_800.0, 479_001_600.0].iter().enumerate()
+        {
+            power *= m * m;
+            sum = sum + Jet([power / divisor; 5]).stretched(2.0 * (k + 1) as f64);
+        }
+        return sum;
+    }
+    let none = exp(-m);
+    let r = none / (1.0 - none);
+    let v = r * (1.0 + r);
+    Jet([(-none).ln_1p(), r, -v, v * (1.0 + 2.0 * r), -v * (1.0 + 6.0 * v)]).of(Jet([m; 5]))
+}
