@@ -1,6 +1,6 @@
 """Fast Bayesian inference for latent Gaussian models."""
 
-from nestlap import datasets, priors
+from nestlap import datasets, families, priors
 from nestlap._core import __version__
 from nestlap.diagnostics.chains import check_diagnostics, mcmc_diagnostics
 from nestlap.diagnostics.importance import psis
@@ -16,6 +16,7 @@ __all__ = [
     "check_diagnostics",
     "convergence_status",
     "datasets",
+    "families",
     "mcmc_diagnostics",
     "priors",
     "psis",

@@ -3,7 +3,7 @@
 use super::elementary::{exp, ln_1p_unit};
 use super::jet::Jet;
 use super::special::LN_ROOT_TAU;
-use std::f64::consts::FRAC_1_SQRT_2;
+use crate::special::normal_cdf;
 
 /// A map from a predictor to a probability `p`.
 pub trait Link: 'static {
@@ -71,7 +71,7 @@ fn ln_normal_cdf(x: f64) -> Jet {
         let cumulants = Jet([-(c1 - x).ln(), 1.0, -1.0, 2.0, -6.0]).of(moments);
         return cumulants + Jet([ln_density, -x, -1.0, 0.0, 0.0]);
     }
-    let tail = 0.5 * libm::erfc(x.abs() * FRAC_1_SQRT_2);
+    let tail = normal_cdf(-x.abs());
     let (cdf, value) = if x > 0.0 { (1.0 - tail, (-tail).ln_1p()) } else { (tail, tail.ln()) };
     let d1 = exp(ln_density) / cdf;
     let gap = x + d1;
@@ -97,7 +97,8 @@ pub fn ln_any_event(ln_m: f64) -> Jet {
     if m < 0.2 {
         // ln m - m / 2 + ln(sinh(m / 2) / (m / 2)), the last as a series in m².
         let (mut sum, mut power) = (Jet::line(ln_m, 1.0) - Jet([0.5 * m; 5]), 1.0);
-        for (k, divisor) in [24.0, -2880.0, 181_440.0, -9_676_800.0, 479_001_600.0].iter().enumerate()
+        for (k, divisor) in
+            [24.0, -2880.0, 181_440.0, -9_676_800.0, 479_001_600.0].iter().enumerate()
         {
             power *= m * m;
             sum = sum + Jet([power / divisor; 5]).stretched(2.0 * (k + 1) as f64);

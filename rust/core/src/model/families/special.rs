@@ -39,8 +39,8 @@ fn stirling(x: f64) -> Jet {
     for (k, c) in SERIES.iter().enumerate().rev() {
         let p = (2 * k + 1) as f64;
         let third = p * (p + 1.0) * (p + 2.0);
-        series =
-            series * (inverse * inverse) + Jet([1.0, p, p * (p + 1.0), third, third * (p + 3.0)]) * *c;
+        series = series * (inverse * inverse)
+            + Jet([1.0, p, p * (p + 1.0), third, third * (p + 3.0)]) * *c;
     }
     series.stretched(-inverse) * inverse - ln(x) * 0.5 + LN_ROOT_TAU
 }
@@ -76,7 +76,9 @@ pub fn ln_rising(x: f64, m: f64) -> Jet {
     if x < ASYMPTOTIC {
         return ln_gamma(x + m) - ln_gamma(x);
     }
-    let (Jet([.., d2, d3, d4]), ratio) = (leading(x + m) - leading(x), (m / x).ln_1p());
+    let (u, v, ratio) = (1.0 / x, 1.0 / (x + m), (m / x).ln_1p());
+    let d2 = -m * u * v;
+    let (d3, d4) = (-d2 * (u + v), 2.0 * d2 * (u * u + u * v + v * v));
     Jet([x * ratio + m * ((x + m).ln() - 1.0), ratio, d2, d3, d4]) + (stirling(x + m) - stirling(x))
 }
 

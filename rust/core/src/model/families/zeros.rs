@@ -97,7 +97,11 @@ impl<K: Kernel> Zeros<K> {
             separable(Jet::ZERO, Logit::outcomes(1.0, 0.0, zeta))
         } else {
             let base = kernel.terms(self.units.row(i), eta);
-            if zero { either_zero(base, zeta) } else { separable(base, Logit::outcomes(0.0, 1.0, zeta)) }
+            if zero {
+                either_zero(base, zeta)
+            } else {
+                separable(base, Logit::outcomes(0.0, 1.0, zeta))
+            }
         };
         (weight * value, slope.map(|d| weight * d), curvature.map(|d| weight * d))
     }
