@@ -2,6 +2,8 @@
 
 from nestlap import datasets, families, priors
 from nestlap._core import __version__
+from nestlap.blocks.closure import tgmrf
+from nestlap.blocks.native import get_include, tgmrf_native
 from nestlap.diagnostics.chains import check_diagnostics, mcmc_diagnostics
 from nestlap.diagnostics.importance import psis
 from nestlap.diagnostics.status import convergence_status
@@ -17,9 +19,12 @@ __all__ = [
     "convergence_status",
     "datasets",
     "families",
+    "get_include",
     "mcmc_diagnostics",
     "priors",
     "psis",
     "read_graph",
+    "tgmrf",
+    "tgmrf_native",
     "weighted_status",
 ]

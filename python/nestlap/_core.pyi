@@ -34,6 +34,18 @@ class Likelihood(_Hyperparameters):
 
 # Users' blocks
 
+def user_block(
+    name: str,
+    axes: Sequence[tuple[str, float, float, float]],
+    functions: tuple[object, ...],
+    pattern: tuple[int, object, object],
+    null_space: tuple[object, Sequence[int]] | None,
+    grow: object,
+) -> Block: ...
+def examine_block(
+    block: Block, theta: Sequence[float]
+) -> tuple[str | None, float | None, float, float]: ...
+
 # Families
 
 def likelihood(

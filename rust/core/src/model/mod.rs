@@ -2,6 +2,7 @@
 
 mod block;
 pub mod blocks;
+mod definite;
 pub mod families;
 mod hyper;
 mod likelihood;
@@ -9,6 +10,7 @@ mod params;
 mod prior;
 
 pub use block::{Block, NullSpace};
+pub use definite::{Definiteness, definiteness};
 pub use hyper::{Axis, Hyperparameters};
 pub use likelihood::Likelihood;
 pub(crate) use params::hyperparameters_from;

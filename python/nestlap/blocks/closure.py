@@ -1,0 +1,261 @@
+"""A latent block whose precision is a user's Python function."""
+
+import copy
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from nestlap import _columns, _core
+from nestlap._types import Floats, Ints
+from nestlap.blocks import _arguments, _outputs
+from nestlap.blocks._outputs import Closure
+from nestlap.blocks.base import Block, Projection
+from nestlap.errors import ModelError
+
+ROLES = ("Q", "prior", "mu", "log_det")
+_GROWING = threading.Lock()
+
+DOUBLE_ROUNDING = 2.0**-50
+"""The relative error of a Q that took a few operations in double precision."""
+
+
+class PatternGrew(Exception):
+    """Q had a new non-zero. Its block's pattern now holds it, so rebuild and start again."""
+
+
+class ClosureBlock(Block):
+    """The field `z ~ N(mu(theta), Q(theta)^-1)`, as `tgmrf` makes it.
+
+    Only its pattern ever changes, by growing to hold entries that vanished at `init`.
+    """
+
+    def __init__(
+        self,
+        functions: Sequence[Any],
+        init: Any,
+        graph: Any,
+        bounds: Any,
+        obs_idx: Any,
+        name: str | None,
+        null_space: Any,
+    ) -> None:
+        self.name = "tgmrf" if name is None else name
+        if not (isinstance(self.name, str) and self.name):
+            raise ModelError(f"tgmrf: name must be a non-empty string, not {name!r}.")
+        self.Q, self.prior, self.mu, self.log_det = functions
+        self.axes = _arguments.axes(init, bounds, self.name)
+        self.has_graph = graph is not None
+        if self.has_graph:
+            self.n, self.positions = _arguments.graph_positions(graph, self.name)
+        self.reusers: list[str] = []
+        at_init, rounding = self._start()
+        self.levels = pd.RangeIndex(self.n)
+        self.slots, self.by = self._rows(obs_idx, None, "obs_idx")
+        self.null_vectors, self.pins, log_ratio = None, [], 0.0
+        if null_space is not None:
+            null = _arguments.null_vectors(null_space, self.n, self.name)
+            self.null_vectors, self.pins, log_ratio = null
+        self._examine(self._assemble(at_init), rounding, log_ratio)
+
+    @property
+    def init(self) -> Floats:
+        """Where the search for the mode starts."""
+        return np.array([value for _, value, *_ in self.axes])
+
+    @property
+    def n_latent(self) -> int:
+        return self.n
+
+    @property
+    def theta_names(self) -> list[str]:
+        return [name for name, *_ in self.axes]
+
+    def qualified(self, parameter: str) -> str:
+        return parameter
+
+    def priors(self) -> dict[str, str]:
+        return dict.fromkeys(self.theta_names, f"the prior function of {self.name}")
+
+    def build(self) -> _core.Block:
+        return self._assemble([self._function(role) for role in ROLES])
+
+    def design(self) -> sparse.csr_array:
+        return self._selection(self.slots, self.by)
+
+    def readout(self) -> sparse.csr_array:
+        return self._selection(None, None)
+
+    def project(self, index: Any = None, by: Any = None) -> Projection:  # type: ignore[override]
+        """New rows that read the fitted slots `index`, times `by`."""
+        if self.by is not None and by is None:
+            raise ModelError(f"{self.name}: it was fitted with by=, so new rows need that too.")
+        return Projection(self._selection(*self._rows(index, by, "the index")))
+
+    def reading(self, index: Any, by: Any = None) -> Self:
+        """This block, with row `i` reading slot `index[i]`, times `by[i]` if given."""
+        block = copy.copy(self)
+        block.slots, block.by = self._rows(index, by, "the index")
+        return block
+
+    def renamed(self, name: str) -> Self:
+        """This block under another name."""
+        block = copy.copy(self)
+        block.name = name
+        return block
+
+    def __repr__(self) -> str:
+        return f"<block {self.name}: {self.n} latent slots, theta ({', '.join(self.theta_names)})>"
+
+    def _rows(self, index: Any, by: Any, what: str) -> tuple[Ints | None, Floats | None]:
+        slots = None if index is None else _arguments.slots(index, self.n, f"{self.name}: {what}")
+        by = None if by is None else _columns.numbers(by, f"{self.name}: by")
+        if by is not None and len(by) != (rows := self.n if slots is None else len(slots)):
+            raise ModelError(f"{self.name}: by has {len(by)} rows, but {what} has {rows}.")
+        return slots, by
+
+    def _selection(self, slots: Ints | None, by: Floats | None) -> sparse.csr_array:
+        slots = np.arange(self.n) if slots is None else slots.copy()
+        values = np.ones(len(slots)) if by is None else by.copy()
+        return sparse.csr_array((values, slots, np.arange(len(slots) + 1)), (len(slots), self.n))
+
+    def _function(self, role: str) -> Any:
+        """One of the user's functions, as the Rust side takes it."""
+        if (closure := getattr(self, role)) is None:
+            return None
+        return _outputs.adapted(closure, self._standardiser(role), role in self.reusers)
+
+    def _standardiser(self, role: str) -> Callable[[Any], Any]:
+        if role == "Q":
+            n_values = self.positions.shape[1] if self.has_graph else None
+            return partial(_outputs.precision, getattr(self, "n", None), n_values)
+        return partial(_outputs.vector, self.n) if role == "mu" else _outputs.number
+
+    def _assemble(self, functions: Sequence[Any]) -> _core.Block:
+        rows, columns = self.positions.view(np.uintp)
+        null = None if self.null_vectors is None else (self.null_vectors, self.pins)
+        # The collector cannot see through the Rust block, so a strong reference would leak.
+        grow = None if self.has_graph else partial(_grow, weakref.ref(self))
+        pattern = (self.n, rows, columns)
+        return _core.user_block(self.name, self.axes, tuple(functions), pattern, null, grow)
+
+    def _start(self) -> tuple[list[Any], float]:
+        """Calls each function once, at `init`, and takes the size and pattern from Q.
+
+        Returns functions that repeat those outputs, and the relative rounding error of Q.
+        """
+        q, single = self._first_call("Q")
+        if not self.has_graph:
+            self.n, self.positions = len(q[0]) - 1, _arguments.positions(q[0], q[1])
+        outputs = [q] + [
+            None if role != "prior" and getattr(self, role) is None else self._first_call(role)[0]
+            for role in ROLES[1:]
+        ]
+        repeats = [None if out is None else partial(_repeat, out) for out in outputs]
+        return repeats, 2.0**-23 if single else DOUBLE_ROUNDING
+
+    def _first_call(self, role: str) -> tuple[Any, bool]:
+        """A function's standard output at `init`, and whether it came in single precision."""
+        if not callable(closure := getattr(self, role)):
+            raise ModelError(
+                f"{self.name}: {role} must be a function of theta, not {closure!r:.60}."
+            )
+        try:
+            with np.errstate(all="ignore"):
+                output = closure(self.init)
+        except Exception as error:
+            raise ModelError(
+                f"{self.name}: {role}(init) raised {type(error).__name__}: {error}. It is given "
+                f"one array, of {_columns.listed(self.theta_names, 20)} in that order."
+            ) from error
+        try:
+            standard = copy.deepcopy(self._standardiser(role)(output))
+        except _outputs.BadOutput as complaint:
+            raise ModelError(f"{self.name}: {role}(init) {complaint}") from None
+        single, memory = getattr(output, "dtype", None) == np.float32, _outputs.watch(output)
+        del output
+        if role in ("Q", "mu") and memory() is not None:
+            self.reusers.append(role)
+        return standard, single
+
+    def _examine(self, core: _core.Block, rounding: float, log_ratio: float) -> None:
+        """Refuses a block that is no Gaussian density at `init`."""
+        broken, stated, log_det, margin = _core.examine_block(core, self.init.tolist())
+        if broken:
+            raise ModelError(
+                f"{self.name}: {broken}(init) is not finite: it holds NaN or an infinity. "
+                "Correct it, or choose an init at which it is finite."
+            )
+        if margin < 0:
+            raise ModelError(
+                f"{self.name}: Q(init) is not positive definite: it has a negative eigenvalue. "
+                "Check its signs, or choose an init at which it is a valid precision."
+            )
+        if not margin > rounding:
+            remedy = "If the field is intrinsic, pass a basis of its null vectors as null_space"
+            if self.pins:
+                remedy = "Add the null vectors that are missing to null_space"
+            raise ModelError(
+                f"{self.name}: Q(init) is singular, to within rounding. {remedy}; otherwise "
+                "choose an init at which Q is better conditioned."
+            )
+        log_det += log_ratio
+        slack = 1e-7 * max(10, abs(log_det)) + rounding * (self.n + 4 / margin)
+        if stated is not None and abs(stated - log_det) > slack:
+            raise ModelError(
+                f"{self.name}: log_det(init) is {stated:.9g}, but factorising Q(init) gives "
+                f"{log_det:.9g}. Return the log of the product of Q's non-zero eigenvalues, "
+                "constants included, or leave log_det out."
+            )
+
+
+def _repeat(output: Any, theta: Floats) -> Any:
+    return output
+
+
+def _grow(owner: Callable[[], ClosureBlock | None], entries: list[tuple[int, int]]) -> None:
+    if (block := owner()) is not None:
+        with _GROWING:
+            block.positions = np.hstack([block.positions, np.array(entries, np.intp).T.copy()])
+            vars(block).pop("core", None)
+    raise PatternGrew
+
+
+def tgmrf(
+    Q: Closure,
+    prior: Closure,
+    init: Mapping[str, float] | ArrayLike,
+    *,
+    mu: Closure | None = None,
+    graph: Any = None,
+    bounds: tuple[Any, Any] | None = None,
+    obs_idx: ArrayLike | None = None,
+    name: str | None = None,
+    null_space: Any = None,
+    log_det: Closure | None = None,
+) -> ClosureBlock:
+    """A latent field `z ~ N(mu(theta), Q(theta)^-1)` written as Python functions.
+
+    Each function is given theta as an array, and is called once here, at `init`, to check it.
+
+    Args:
+        Q: Returns a symmetric SciPy sparse matrix or, with `graph`, the 1-D values of that
+            pattern in sorted CSC order.
+        prior: Returns the log density of theta. No Jacobian is added.
+        init: Starting values, by name or as a sequence (named `theta_1`, `theta_2`, ...).
+        mu: Returns the mean of each slot, which is otherwise zero.
+        graph: A matrix whose stored entries, mirrored and with the diagonal, are Q's pattern.
+        bounds: `(lower, upper)`, hard walls on theta.
+        obs_idx: The 0-based slot that each observation reads; row order when absent.
+        name: The name for `fit.latent`.
+        null_space: An n x k basis for an intrinsic Q. The field is held orthogonal to it.
+        log_det: Returns the log of the product of Q's non-zero eigenvalues, which saves a
+            factorisation.
+    """
+    return ClosureBlock((Q, prior, mu, log_det), init, graph, bounds, obs_idx, name, null_space)
