@@ -30,6 +30,10 @@ class Likelihood(_Hyperparameters):
         self, theta: Sequence[float] | Floats, eta: Floats
     ) -> tuple[Floats, Floats] | None: ...
 
+# Benchmarks
+
+def time_cholesky(matrix: object, budget: float, parallel: bool) -> dict[str, float]: ...
+
 # Built-in blocks
 
 # Users' blocks

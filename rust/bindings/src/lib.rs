@@ -12,6 +12,8 @@ mod handles;
 
 mod priors;
 
+mod sparse;
+
 mod user_blocks;
 
 use pyo3::prelude::*;
@@ -20,6 +22,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     handles::register(module)?;
+    sparse::register(module)?;
     blocks::register(module)?;
     user_blocks::register(module)?;
     families::register(module)?;
