@@ -1,6 +1,7 @@
 """The arguments that all users' blocks share, checked."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def axes(init: Any, bounds: Any, place: str) -> list[tuple[str, float, float, fl
     """The name, start and walls of each hyperparameter."""
     named = hasattr(init, "keys") and not all(isinstance(key, int) for key in dict(init))
     start = _vector(list(dict(init).values()) if hasattr(init, "keys") else init, f"{place}: init")
-    names = [str(key) for key in init.keys()] if named else []  # noqa: SIM118
+    names = [str(key) for key in dict(init)] if named else []
     names = names or [f"theta_{k + 1}" for k in range(len(start))]
     if not np.isfinite(start).all():
         raise ModelError(f"{place}: init must be finite, not {start.tolist()}.")
@@ -66,7 +67,8 @@ def graph_positions(graph: Any, place: str) -> tuple[int, Ints]:
     A sparse matrix's stored zeros count, as they mark entries that vanish at only some theta.
     """
     try:
-        stored = sparse.coo_array(graph if sparse.issparse(graph) else np.asarray(graph, float))
+        matrix: Any = graph if sparse.issparse(graph) else np.asarray(graph, float)
+        stored = sparse.coo_array(matrix)
     except (TypeError, ValueError):
         raise ModelError(f"{place}: graph must be a sparse or dense matrix.") from None
     n = stored.shape[0]
@@ -107,7 +109,7 @@ def null_vectors(basis: Any, n: int, place: str) -> tuple[sparse.csr_array, list
     from scipy.linalg import qr
 
     what = f"{place}: null_space"
-    columns = basis if sparse.issparse(basis) else _columns.matrix(basis, what)[0]
+    columns: Any = basis if sparse.issparse(basis) else _columns.matrix(basis, what)[0]
     if columns.ndim != 2 or columns.shape[0] != n or columns.shape[1] >= n:
         raise ModelError(
             f"{what} has shape {columns.shape}. Give {n} rows, and a column per null vector."
@@ -134,10 +136,9 @@ def _overlapping(vectors: sparse.csr_array) -> Iterator[tuple[Any, Floats]]:
     """Each group of rows that is linked by shared columns: those columns, and its values there."""
     from scipy.sparse.csgraph import connected_components
 
-    count, labels = connected_components(abs(vectors) @ abs(vectors).T, directed=False)
+    labels = connected_components(abs(vectors) @ abs(vectors).T, directed=False)[1]
     ordered = vectors[np.argsort(labels, kind="stable")]
-    ends = np.cumsum(np.bincount(labels, minlength=count))
-    for first, end in zip(ends - np.bincount(labels), ends, strict=True):
+    for first, end in pairwise([0, *np.cumsum(np.bincount(labels))]):
         starts = ordered.indptr[first : end + 1]
         span = slice(starts[0], starts[-1])
         columns, rows = positions(starts, ordered.indices[span])

@@ -4,7 +4,7 @@ import copy
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -45,7 +45,7 @@ def adapted(closure: Closure, standardise: Callable[[Any], Any], reuses: bool) -
 
 def watch(output: Any) -> Callable[[], Any]:
     """A weak reference to the memory of an output, which outlives it if the closure kept it."""
-    memory = getattr(output, "data", output) if sparse.issparse(output) else output
+    memory: Any = getattr(output, "data", output) if sparse.issparse(output) else output
     while isinstance(getattr(memory, "base", None), np.ndarray):
         memory = memory.base
     try:
@@ -80,7 +80,7 @@ def precision(n: int | None, n_values: int | None, output: Any) -> Any:
     if type(output) not in _COMPRESSED:
         if not sparse.issparse(output):
             return _values(n_values, output)
-        output = output.tocsr()
+        output = cast(Any, output).tocsr()
     shape = output.shape
     if shape != (n, n):
         if shape != (shape[0], shape[0]) or not shape[0]:

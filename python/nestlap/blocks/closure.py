@@ -58,7 +58,8 @@ class ClosureBlock(Block):
         at_init, rounding = self._start()
         self.levels = pd.RangeIndex(self.n)
         self.slots, self.by = self._rows(obs_idx, None, "obs_idx")
-        self.null_vectors, self.pins, log_ratio = None, [], 0.0
+        self.pins: list[int] = []
+        self.null_vectors, log_ratio = None, 0.0
         if null_space is not None:
             null = _arguments.null_vectors(null_space, self.n, self.name)
             self.null_vectors, self.pins, log_ratio = null
@@ -92,7 +93,7 @@ class ClosureBlock(Block):
     def readout(self) -> sparse.csr_array:
         return self._selection(None, None)
 
-    def project(self, index: Any = None, by: Any = None) -> Projection:  # type: ignore[override]
+    def project(self, index: Any = None, by: Any = None) -> Projection:
         """New rows that read the fitted slots `index`, times `by`."""
         if self.by is not None and by is None:
             raise ModelError(f"{self.name}: it was fitted with by=, so new rows need that too.")

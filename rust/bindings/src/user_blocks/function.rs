@@ -76,7 +76,7 @@ pub fn call<T>(
 
 /// Copies a contiguous array of floats that must be as long as `out`.
 pub fn copy(output: &Bound<'_, PyAny>, out: &mut [f64]) -> Result<(), Fault> {
-    let array: PyReadonlyArray1<f64> = output.extract().map_err(PyErr::from)?;
+    let array: PyReadonlyArray1<f64> = output.extract()?;
     let values = array.as_slice().map_err(PyErr::from)?;
     if values.len() != out.len() {
         let (found, wanted) = (values.len(), out.len());
