@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nestlap._types import Floats
 
@@ -60,6 +60,13 @@ def likelihood(
     n_trials: Floats | None,
     event: Floats | None,
     weights: Floats | None,
+) -> Likelihood: ...
+def custom_likelihood(
+    terms: Callable[[Floats, Floats], list[Floats]],
+    prior: Callable[[Floats], float],
+    axes: Sequence[tuple[str, float, float, float]],
+    units: int,
+    width: int,
 ) -> Likelihood: ...
 
 # Diagnostics

@@ -7,6 +7,7 @@ from nestlap.families.links import inverse_link
 from nestlap.families.names import resolve
 from nestlap.families.proportions import Bernoulli, Beta, BetaBinomial, Binomial
 from nestlap.families.response import Response
+from nestlap.families.user import custom
 from nestlap.families.zeros import (
     HurdleBeta,
     HurdleNegativeBinomial,
@@ -34,6 +35,7 @@ __all__ = [
     "Weibull",
     "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",
+    "custom",
     "inverse_link",
     "resolve",
 ]

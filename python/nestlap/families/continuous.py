@@ -28,8 +28,7 @@ class _Real(BuiltIn):
         """Any finite response will do."""
 
     def _scale(self, rows: Rows) -> Scale:
-        centre, spread = rows.scale(rows.y)
-        return centre, spread or abs(centre) or 1.0
+        return rows.real_scale()
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class StudentT(_Real):
 
     def cdf(self, response: Response, eta: Floats, theta: Floats) -> Floats:
         sigma, nu = self._natural(theta)
-        return special.stdtr(nu, (response.y - eta) / sigma)
+        return np.asarray(special.stdtr(nu, (response.y - eta) / sigma))
 
 
 class _Positive(BuiltIn):
@@ -86,8 +85,7 @@ class _Positive(BuiltIn):
         checker.require(response.y > 0, "the response", response.y, remedy)
 
     def _scale(self, rows: Rows) -> Scale:
-        centre, spread = rows.scale(np.log(rows.y))
-        return centre, spread or 1.0
+        return rows.positive_scale()
 
 
 @dataclass(frozen=True)
@@ -135,7 +133,7 @@ class Gamma(_Positive):
 
     def cdf(self, response: Response, eta: Floats, theta: Floats) -> Floats:
         (shape,) = self._natural(theta)
-        return special.gammainc(shape, shape * response.y * self.mean(-eta, theta))
+        return np.asarray(special.gammainc(shape, shape * response.y * self.mean(-eta, theta)))
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,7 @@ class Count(BuiltIn):
         checker.require(is_count(response.y), "the response", response.y, remedy)
 
     def _scale(self, rows: Rows) -> Scale:
-        centre, expected = rows.rate()
-        spread = rows.scale(np.log((rows.y + 0.5) / (expected + 0.5)) + rows.offset)[1]
-        return centre, max(spread, 1.0)
+        return rows.count_scale()
 
     @abstractmethod
     def _hazard(self, eta: Floats, theta: Floats) -> Floats:

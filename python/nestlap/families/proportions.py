@@ -1,6 +1,7 @@
 """Families of successes out of trials, and of proportions."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -29,7 +30,7 @@ def _binomial(rng: np.random.Generator, n_trials: Floats | None, p: Floats) -> F
 
 class _Trials(BuiltIn):
     discrete = True
-    _reads = ("weights", "n_trials")
+    _reads: ClassVar[tuple[str, ...]] = ("weights", "n_trials")
 
     def _check(self, response: Response, checker: Checker) -> None:
         y = response.y
@@ -138,4 +139,4 @@ class Beta(BuiltIn):
         return np.clip(draws, np.nextafter(0, 1), np.nextafter(1, 0))
 
     def cdf(self, response: Response, eta: Floats, theta: Floats) -> Floats:
-        return special.betainc(*_shapes(eta, self._natural(theta)[0]), response.y)
+        return np.asarray(special.betainc(*_shapes(eta, self._natural(theta)[0]), response.y))

@@ -1,7 +1,7 @@
 """A response with its per-row companions, and the checks that they share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -36,7 +36,7 @@ class Response:
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """These units alone."""
-        return type(self)(*(None if v is None else v[rows] for v in vars(self).values()))
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
 
 
 @dataclass(frozen=True)
@@ -69,4 +69,4 @@ def floats(values: ArrayLike, name: str, family: str) -> Floats:
 
 def is_count(values: Floats) -> Bools:
     """Which values are whole numbers that a float holds exactly, from zero up."""
-    return (values >= 0) & (values <= 2.0**53) & (values == np.floor(values))
+    return np.asarray((values >= 0) & (values <= 2.0**53) & (values == np.floor(values)))

@@ -40,6 +40,22 @@ class Rows:
         spread = self.mean((residual - centre) ** 2) ** 0.5
         return centre, spread if spread > 1e-14 * abs(centre) else 0.0
 
+    def real_scale(self) -> Scale:
+        """The scale of a predictor in the response's own units."""
+        centre, spread = self.scale(self.y)
+        return centre, spread or abs(centre) or 1.0
+
+    def positive_scale(self) -> Scale:
+        """The scale of a predictor of the log of a positive response."""
+        centre, spread = self.scale(np.log(self.y))
+        return centre, spread or 1.0
+
+    def count_scale(self) -> Scale:
+        """The scale of a predictor of log rates."""
+        centre, expected = self.rate()
+        spread = self.scale(np.log((self.y + 0.5) / (expected + 0.5)) + self.offset)[1]
+        return centre, max(spread, 1.0)
+
     def share_scale(self, successes: Floats, trials: Floats, link: str) -> Scale:
         """The scale of a predictor of probabilities."""
         share = (self.total(successes) + 0.5) / (self.total(trials) + 1)

@@ -1,6 +1,7 @@
 //! Constructors of the likelihoods.
 
 use crate::convert::raise;
+use crate::custom_likelihood::custom_likelihood;
 use crate::handles::Likelihood;
 use crate::priors::{PriorSpec, prior};
 use nestlap_core::model::families::{Dispersion, Family, Observations};
@@ -60,5 +61,6 @@ fn likelihood(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(custom_likelihood, module)?)?;
     module.add_function(wrap_pyfunction!(likelihood, module)?)
 }

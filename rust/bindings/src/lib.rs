@@ -4,6 +4,8 @@ mod blocks;
 
 mod convert;
 
+mod custom_likelihood;
+
 mod diagnostics;
 
 mod families;

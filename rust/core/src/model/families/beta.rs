@@ -32,10 +32,15 @@ impl Kernel for Beta {
     #[inline(always)]
     fn terms(&self, [ln_y, ln_rest, _]: Row, eta: f64) -> Jet {
         let (p, q) = shares(eta);
-        let mut sum = Logit::outcomes(1.0, 1.0, eta) + self.normaliser;
-        for (shape, log) in [(p * self.phi, ln_y), (q * self.phi, ln_rest)] {
-            sum = sum + (shape + -1.0) * log - ln_gamma(shape.value() + 1.0).of(shape);
-        }
-        sum
+        Logit::outcomes(1.0, 1.0, eta)
+            + side(p * self.phi, ln_y)
+            + side(q * self.phi, ln_rest)
+            + self.normaliser
     }
+}
+
+/// `(shape - 1) log - ln Γ(shape + 1)`.
+#[inline(always)]
+fn side(shape: Jet, log: f64) -> Jet {
+    (shape + -1.0) * log - ln_gamma(shape.value() + 1.0).of(shape)
 }

@@ -36,12 +36,14 @@ impl Kernel for BetaBinomial {
     #[inline(always)]
     fn terms(&self, [successes, failures, _]: Row, eta: f64) -> Jet {
         let (p, q) = shares(eta);
-        let mut sum = Logit::outcomes(successes.min(1.0), failures.min(1.0), eta);
-        for (shape, count) in [(p * self.phi, successes), (q * self.phi, failures)] {
-            if count > 1.0 {
-                sum = sum + ln_rising(shape.value() + 1.0, count - 1.0).of(shape);
-            }
-        }
-        sum
+        Logit::outcomes(successes.min(1.0), failures.min(1.0), eta)
+            + later_factors(p * self.phi, successes)
+            + later_factors(q * self.phi, failures)
     }
+}
+
+/// The log of `(shape + 1) (shape + 2) … (shape + count - 1)`.
+#[inline(always)]
+fn later_factors(shape: Jet, count: f64) -> Jet {
+    ln_rising(shape.value() + 1.0, count.max(1.0) - 1.0).of(shape)
 }

@@ -1,5 +1,6 @@
 //! A function's value and first four derivatives at a point.
 
+use super::elementary::ln;
 use std::ops::{Add, Mul, Sub};
 
 /// Derivatives of orders zero to four. Once inlined, the orders that a caller ignores cost nothing.
@@ -13,6 +14,12 @@ impl Jet {
     #[inline(always)]
     pub fn line(value: f64, slope: f64) -> Self {
         Self([value, slope, 0.0, 0.0, 0.0])
+    }
+
+    /// The logarithm at `x`.
+    #[inline(always)]
+    pub fn ln(x: f64) -> Self {
+        Self([ln(x), 1.0, -1.0, 2.0, -6.0]).stretched(1.0 / x)
     }
 
     #[inline(always)]

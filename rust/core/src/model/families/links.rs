@@ -1,6 +1,6 @@
 //! Log probabilities of successes and failures under each link, accurate in both tails.
 
-use super::elementary::{exp, ln_1p_unit};
+use super::elementary::{exp, ln_1p, ln_1p_unit};
 use super::jet::Jet;
 use super::special::LN_ROOT_TAU;
 use crate::special::normal_cdf;
@@ -85,28 +85,26 @@ pub struct Cloglog;
 impl Link for Cloglog {
     #[inline(always)]
     fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet {
-        let hits = if successes == 0.0 { Jet::ZERO } else { ln_any_event(eta) * successes };
-        hits - Jet([exp(eta); 5]).times(failures)
+        ln_any_event(eta).times(successes) - Jet([exp(eta); 5]).times(failures)
     }
 }
 
 /// `ln(1 - exp(-m))` as a function of `ln m`.
 #[inline(always)]
 pub fn ln_any_event(ln_m: f64) -> Jet {
-    let m = exp(ln_m).clamp(0.0, 800.0);
-    if m < 0.2 {
-        // ln m - m / 2 + ln(sinh(m / 2) / (m / 2)), the last as a series in m².
-        let (mut sum, mut power) = (Jet::line(ln_m, 1.0) - Jet([0.5 * m; 5]), 1.0);
-        for (k, divisor) in
-            [24.0, -2880.0, 181_440.0, -9_676_800.0, 479_001_600.0].iter().enumerate()
-        {
-            power *= m * m;
-            sum = sum + Jet([power / divisor; 5]).stretched(2.0 * (k + 1) as f64);
-        }
-        return sum;
+    const SERIES: [f64; 5] =
+        [1.0 / 24.0, -1.0 / 2880.0, 1.0 / 181_440.0, -1.0 / 9_676_800.0, 1.0 / 479_001_600.0];
+    // Past this the result is zero to rounding, and short of it nothing is subnormal, which is slow.
+    let m = exp(ln_m).clamp(0.0, 600.0);
+    // For small m, ln m - m / 2 + ln(sinh(m / 2) / (m / 2)), the last as a series in m².
+    let (mut series, mut power) = (Jet::line(ln_m, 1.0) - Jet([0.5 * m; 5]), 1.0);
+    for (k, c) in SERIES.iter().enumerate() {
+        power *= m * m;
+        series = series + Jet([power * c; 5]).stretched(2.0 * (k + 1) as f64);
     }
     let none = exp(-m);
     let r = none / (1.0 - none);
     let v = r * (1.0 + r);
-    Jet([(-none).ln_1p(), r, -v, v * (1.0 + 2.0 * r), -v * (1.0 + 6.0 * v)]).of(Jet([m; 5]))
+    let direct = Jet([ln_1p(-none), r, -v, v * (1.0 + 2.0 * r), -v * (1.0 + 6.0 * v)]);
+    if m < 0.2 { series } else { direct.of(Jet([m; 5])) }
 }

@@ -1,10 +1,9 @@
 //! The negative binomial family: `y` successes and `phi` failures at log odds `eta - ln phi`.
 
-use super::elementary::exp;
 use super::jet::Jet;
 use super::kernel::{Class, Count, Kernel, Row, is_count};
 use super::links::{Link, Logit};
-use super::special::{ln, ln_choose};
+use super::special::ln_choose;
 
 pub struct NegativeBinomial {
     phi: f64,
@@ -41,10 +40,9 @@ impl Count for NegativeBinomial {
     #[inline(always)]
     fn ln_hazard(&self, eta: f64) -> Jet {
         let log_odds = eta - self.ln_phi;
-        if log_odds < -18.0 {
-            return Jet::line(eta, 1.0) - Jet([0.5 * exp(log_odds); 5]);
-        }
         let per_failure = Logit::outcomes(0.0, 1.0, log_odds) * -1.0;
-        ln(per_failure.value()).of(per_failure) + self.ln_phi
+        let direct = Jet::ln(per_failure.value()).of(per_failure) + self.ln_phi;
+        let series = Jet::line(eta, 1.0) + Jet([-0.5 * per_failure.value(); 5]);
+        if log_odds < -18.0 { series } else { direct }
     }
 }

@@ -1,20 +1,15 @@
 //! The likelihood of a kernel that reads one predictor: vector loops over the units.
 
 use super::kernel::Kernel;
-use super::sum::Sum;
+use super::lanes::{RUN, Sum, dispatch};
 use super::units::Units;
 use super::{Dispersion, Observations};
 use crate::Result;
 use crate::model::{Likelihood, hyperparameters_from};
-use pulp::{Arch, Simd, WithSimd};
 use std::sync::Arc;
-
-/// Rows between compensated additions.
-const RUN: usize = 64;
 
 struct Single<K> {
     units: Units<K>,
-    arch: Arch,
 }
 
 hyperparameters_from!([K] Single<K>, units);
@@ -23,29 +18,16 @@ pub fn single<K: Kernel>(
     data: Observations<'_>,
     priors: &[Dispersion],
 ) -> Result<Arc<dyn Likelihood>> {
-    Ok(Arc::new(Single { units: Units::<K>::new(data, priors, false)?, arch: Arch::new() }))
-}
-
-/// Compiles a closure, which must be inlined always, once per instruction set.
-struct Dispatched<F>(F);
-
-impl<T, F: FnOnce() -> T> WithSimd for Dispatched<F> {
-    type Output = T;
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, _: S) -> T {
-        self.0()
-    }
+    Ok(Arc::new(Single { units: Units::<K>::new(data, priors, false)? }))
 }
 
 impl<K: Kernel> Single<K> {
     /// Hands `write` the weighted derivatives of each unit from `start` on, one per `eta`.
     #[inline(always)]
     fn each(&self, kernel: &K, start: usize, eta: &[f64], mut write: impl FnMut(usize, [f64; 5])) {
-        let (n, [a, b, c]) = (eta.len(), &self.units.columns);
-        let (a, b, c) = (&a[start..][..n], &b[start..][..n], &c[start..][..n]);
-        if let Some(weights) = &self.units.weights {
-            let weights = &weights[start..][..n];
+        let n = eta.len();
+        let [a, b, c] = self.units.columns(start, n);
+        if let Some(weights) = self.units.weights(start, n) {
             for i in 0..n {
                 write(i, kernel.terms([a[i], b[i], c[i]], eta[i]).times(weights[i]).0);
             }
@@ -94,10 +76,10 @@ impl<K: Kernel> Likelihood for Single<K> {
     ) -> Result<f64> {
         self.units.check(1, &[eta.len(), slope.len(), curvature.len()])?;
         let kernel = self.units.kernel(theta);
-        Ok(self.arch.dispatch(Dispatched(
+        Ok(dispatch(
             #[inline(always)]
             || self.total(kernel, eta, slope, curvature),
-        )))
+        ))
     }
 
     fn higher(
@@ -109,26 +91,26 @@ impl<K: Kernel> Likelihood for Single<K> {
     ) -> Result<bool> {
         self.units.check(1, &[eta.len(), third.len(), fourth.len()])?;
         let kernel = self.units.kernel(theta);
-        self.arch.dispatch(Dispatched(
+        dispatch(
             #[inline(always)]
             move || {
                 let (third, fourth) = (&mut third[..eta.len()], &mut fourth[..eta.len()]);
                 self.each(&kernel, 0, eta, |i, d| (third[i], fourth[i]) = (d[3], d[4]));
             },
-        ));
+        );
         Ok(true)
     }
 
     fn pointwise(&self, theta: &[f64], eta: &[f64], out: &mut [f64]) -> Result<()> {
         self.units.check(1, &[eta.len(), out.len()])?;
         let (kernel, values) = (self.units.kernel(theta), &mut *out);
-        self.arch.dispatch(Dispatched(
+        dispatch(
             #[inline(always)]
             move || {
                 let values = &mut values[..eta.len()];
                 self.each(&kernel, 0, eta, |i, d| values[i] = d[0]);
             },
-        ));
+        );
         self.units.add_constants(theta, out);
         Ok(())
     }

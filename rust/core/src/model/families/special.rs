@@ -1,23 +1,18 @@
 //! The log-gamma function and its differences, arranged so that large arguments do not cancel.
 
+use super::elementary::{ln, ln_1p};
 use super::jet::Jet;
 
 /// `ln √(2π)`.
 pub const LN_ROOT_TAU: f64 = 0.918_938_533_204_672_8;
 
 /// Stirling's series is exact to rounding from here.
-const ASYMPTOTIC: f64 = 12.0;
-
-/// `ln x` at `x`.
-#[inline(always)]
-pub fn ln(x: f64) -> Jet {
-    Jet([x.ln(), 1.0, -1.0, 2.0, -6.0]).stretched(1.0 / x)
-}
+const ASYMPTOTIC: f64 = 10.0;
 
 /// `x ln x - x`, the leading part of `ln Γ(x)`.
 #[inline(always)]
 fn leading(x: f64) -> Jet {
-    let Jet([log, d1, d2, d3, _]) = ln(x);
+    let Jet([log, d1, d2, d3, _]) = Jet::ln(x);
     Jet([x * log - x, log, d1, d2, d3])
 }
 
@@ -42,19 +37,28 @@ fn stirling(x: f64) -> Jet {
         series = series * (inverse * inverse)
             + Jet([1.0, p, p * (p + 1.0), third, third * (p + 3.0)]) * *c;
     }
-    series.stretched(-inverse) * inverse - ln(x) * 0.5 + LN_ROOT_TAU
+    series.stretched(-inverse) * inverse - Jet::ln(x) * 0.5 + LN_ROOT_TAU
+}
+
+/// The whole steps `j` that take `x` to Stirling's range, and `ln Γ(x + j) - ln Γ(x)`.
+#[inline(always)]
+fn climb(x: f64) -> (f64, Jet) {
+    let (mut steps, mut product, mut sum) = (0.0, 1.0, Jet::ZERO);
+    for j in 0..ASYMPTOTIC as u32 {
+        let factor = x + f64::from(j);
+        let (step, factor) = if factor < ASYMPTOTIC { (1.0, factor) } else { (0.0, 1.0) };
+        steps += step;
+        product *= factor;
+        sum = sum + Jet([0.0, 1.0, -1.0, 2.0, -6.0]).stretched(step / factor);
+    }
+    (steps, sum + ln(product))
 }
 
 /// `ln Γ(x)` and the polygamma functions, for `x` above zero.
 #[inline(always)]
-pub fn ln_gamma(mut x: f64) -> Jet {
-    let (mut product, mut steps) = (1.0, Jet::ZERO);
-    while (0.0..ASYMPTOTIC).contains(&x) {
-        product *= x;
-        steps = steps + Jet([0.0, 1.0, -1.0, 2.0, -6.0]).stretched(1.0 / x);
-        x += 1.0;
-    }
-    leading(x) + stirling(x) - (steps + product.ln())
+pub fn ln_gamma(x: f64) -> Jet {
+    let (steps, climbed) = climb(x);
+    leading(x + steps) + stirling(x + steps) - climbed
 }
 
 /// `ln Γ(x) - (x ln x - x)`.
@@ -70,16 +74,13 @@ pub fn ln_factorial_excess(n: f64) -> f64 {
 /// `ln Γ(x + m) - ln Γ(x)` as a function of `x`.
 #[inline(always)]
 pub fn ln_rising(x: f64, m: f64) -> Jet {
-    if m == 0.0 {
-        return Jet::ZERO;
-    }
-    if x < ASYMPTOTIC {
-        return ln_gamma(x + m) - ln_gamma(x);
-    }
-    let (u, v, ratio) = (1.0 / x, 1.0 / (x + m), (m / x).ln_1p());
+    let ((steps, climbed), (top_steps, top_climbed)) = (climb(x), climb(x + m));
+    let (x, m) = (x + steps, m + (top_steps - steps));
+    let (u, v, ratio) = (1.0 / x, 1.0 / (x + m), ln_1p(m / x));
     let d2 = -m * u * v;
     let (d3, d4) = (-d2 * (u + v), 2.0 * d2 * (u * u + u * v + v * v));
-    Jet([x * ratio + m * ((x + m).ln() - 1.0), ratio, d2, d3, d4]) + (stirling(x + m) - stirling(x))
+    let leading = Jet([x * ratio + m * (ln(x + m) - 1.0), ratio, d2, d3, d4]);
+    leading + (stirling(x + m) - stirling(x)) - (top_climbed - climbed)
 }
 
 /// The log of the binomial coefficient `(a + b)! / (a! b!)`, for `a` and `b` above minus one.

@@ -1,5 +1,6 @@
 //! The Student-t family: `-(nu + 1) / 2 ln(1 + z²)`, with `z = (y - eta) / (sigma √nu)`.
 
+use super::elementary::ln_1p;
 use super::jet::Jet;
 use super::kernel::{Class, Kernel, Row};
 use super::special::ln_rising;
@@ -34,6 +35,6 @@ impl Kernel for StudentT {
         let d2 = w * (2.0 * w - 1.0);
         let d3 = 2.0 * z * w * w * (1.0 - 4.0 * w);
         let d4 = -6.0 * w * w * (1.0 - 8.0 * w * (1.0 - w));
-        Jet([0.5 * (z * z).ln_1p(), z * w, d2, d3, d4]).stretched(self.rate) * -(self.nu + 1.0)
+        Jet([0.5 * ln_1p(z * z), z * w, d2, d3, d4]).stretched(self.rate) * -(self.nu + 1.0)
     }
 }

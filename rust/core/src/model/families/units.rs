@@ -1,7 +1,7 @@
 //! A family's data and parameters, laid out for passes over the units.
 
-use super::kernel::{Kernel, Row};
-use super::sum::Sum;
+use super::kernel::{Class, Kernel};
+use super::lanes::Sum;
 use super::{Dispersion, Observations};
 use crate::Result;
 use crate::error::require;
@@ -13,12 +13,12 @@ use std::sync::OnceLock;
 pub struct Units<K> {
     params: Params,
     /// The rows, column by column.
-    pub columns: [Vec<f64>; 3],
-    pub weights: Option<Vec<f64>>,
+    columns: [Vec<f64>; 3],
+    weights: Option<Vec<f64>>,
     /// Each unit's place in `classes`.
     class_of: Vec<u32>,
     /// Each distinct class with its total weight. The zeros that are set apart have no class.
-    classes: Vec<(Option<[f64; 2]>, f64)>,
+    classes: Vec<(Option<Class>, f64)>,
     /// The constant, when no parameter is free.
     fixed_constant: OnceLock<f64>,
     kernel: PhantomData<fn() -> K>,
@@ -80,20 +80,27 @@ impl<K: Kernel> Units<K> {
         K::at(&self.params.natural(theta))
     }
 
+    /// The columns of `n` units from `start` on.
     #[inline(always)]
-    pub fn row(&self, i: usize) -> Row {
-        [self.columns[0][i], self.columns[1][i], self.columns[2][i]]
+    pub fn columns(&self, start: usize, n: usize) -> [&[f64]; 3] {
+        let [a, b, c] = &self.columns;
+        [&a[start..][..n], &b[start..][..n], &c[start..][..n]]
     }
 
+    /// The weights of those units, if there are any.
     #[inline(always)]
-    pub fn weight(&self, i: usize) -> f64 {
+    pub fn weights(&self, start: usize, n: usize) -> Option<&[f64]> {
+        self.weights.as_ref().map(|weights| &weights[start..][..n])
+    }
+
+    /// The classes of those units, which are zero for the zeros that were set apart.
+    #[inline(always)]
+    pub fn classes(&self, start: usize, n: usize) -> &[u32] {
+        &self.class_of[start..][..n]
+    }
+
+    fn weight(&self, i: usize) -> f64 {
         self.weights.as_ref().map_or(1.0, |weights| weights[i])
-    }
-
-    /// Whether unit `i` is a zero that was set apart.
-    #[inline(always)]
-    pub fn is_apart(&self, i: usize) -> bool {
-        self.class_of[i] == 0
     }
 
     /// Refuses buffers that do not hold `width` values per unit.

@@ -4,8 +4,8 @@
 
 use super::jet::Jet;
 use super::kernel::{Class, Count, Kernel, Row};
-use super::links::{Link, Logit, ln_any_event, logistic};
-use super::sum::Sum;
+use super::lanes::{RUN, Sum, dispatch};
+use super::links::{ln_any_event, logistic};
 use super::units::Units;
 use super::{Dispersion, Observations};
 use crate::Result;
@@ -42,20 +42,19 @@ impl<K: Count> Kernel for Truncated<K> {
     }
 }
 
-struct Zeros<K> {
+/// `INFLATED` says whether the kernel too gives zeros.
+struct Zeros<K, const INFLATED: bool> {
     units: Units<K>,
-    /// Whether the kernel too gives zeros.
-    inflated: bool,
 }
 
-hyperparameters_from!([K] Zeros<K>, units);
+hyperparameters_from!([K, const INFLATED: bool] Zeros<K, INFLATED>, units);
 
 /// A structural zero, or else a count that may be zero too.
 pub fn inflated<K: Count>(
     data: Observations<'_>,
     priors: &[Dispersion],
 ) -> Result<Arc<dyn Likelihood>> {
-    Ok(Arc::new(Zeros { units: Units::<K>::new(data, priors, true)?, inflated: true }))
+    Ok(Arc::new(Zeros::<K, true> { units: Units::new(data, priors, true)? }))
 }
 
 /// A structural zero, or else a response that cannot be zero.
@@ -63,51 +62,52 @@ pub fn hurdle<K: Kernel>(
     data: Observations<'_>,
     priors: &[Dispersion],
 ) -> Result<Arc<dyn Likelihood>> {
-    Ok(Arc::new(Zeros { units: Units::<K>::new(data, priors, true)?, inflated: false }))
+    Ok(Arc::new(Zeros::<K, false> { units: Units::new(data, priors, true)? }))
 }
 
-/// A log density, its gradient in `(eta, zeta)`, and minus its Hessian.
-type Terms = (f64, [f64; 2], [f64; 4]);
+/// A log density, its gradient in `(eta, zeta)`, and minus its Hessian's upper triangle.
+type Terms = [f64; 6];
 
-fn separable(Jet(mean): Jet, Jet(zero): Jet) -> Terms {
-    (mean[0] + zero[0], [mean[1], zero[1]], [-mean[2], 0.0, 0.0, -zero[2]])
-}
-
-/// `ln(π + (1 - π) P(0))`, from `ln P(0)` and the logit of `π`.
-fn either_zero(Jet([ln_zero, d1, d2, ..]): Jet, zeta: f64) -> Terms {
+/// The terms of a unit whose kernel gave `base`.
+#[inline(always)]
+fn mix(Jet([base, d1, d2, ..]): Jet, zeta: f64, zero: bool, inflated: bool) -> Terms {
+    let (p, q, tail) = logistic(zeta);
+    let structural = [zeta.min(0.0) - tail, 0.0, q, 0.0, 0.0, p * q];
+    let counted = [base - (zeta.max(0.0) + tail), d1, -p, -d2, 0.0, p * q];
+    if !inflated {
+        return if zero { structural } else { counted };
+    }
     // Given a zero, the probabilities that it was counted and that it is structural.
-    let (counted, structural, tail) = logistic(ln_zero - zeta);
-    if counted == 0.0 {
-        return separable(Jet::ZERO, Logit::outcomes(1.0, 0.0, zeta));
-    }
-    let (p, q, prior_tail) = logistic(zeta);
-    let value = (ln_zero.max(zeta) - zeta.max(0.0)) + (tail - prior_tail);
-    let doubt = counted * structural;
-    let cross = doubt * d1;
-    let slope = [counted * d1, structural * q - counted * p];
-    (value, slope, [-counted * d2 - cross * d1, cross, cross, p * q - doubt])
+    let (r, s, overlap) = logistic(base - zeta);
+    let cross = r * s * d1;
+    let value = (base.max(zeta) - zeta.max(0.0)) + (overlap - tail);
+    let either = [value, r * d1, s * q - r * p, -r * d2 - cross * d1, cross, p * q - r * s];
+    let either = if r == 0.0 { structural } else { either };
+    if zero { either } else { counted }
 }
 
-impl<K: Kernel> Zeros<K> {
-    fn terms(&self, kernel: &K, i: usize, [eta, zeta]: [f64; 2]) -> Terms {
-        let (weight, zero) = (self.units.weight(i), self.units.is_apart(i));
-        let (value, slope, curvature) = if weight == 0.0 {
-            Terms::default()
-        } else if zero && !self.inflated {
-            separable(Jet::ZERO, Logit::outcomes(1.0, 0.0, zeta))
-        } else {
-            let base = kernel.terms(self.units.row(i), eta);
-            if zero {
-                either_zero(base, zeta)
-            } else {
-                separable(base, Logit::outcomes(0.0, 1.0, zeta))
+impl<K: Kernel, const INFLATED: bool> Zeros<K, INFLATED> {
+    /// Hands `write` the first unit of each run, and that run's weighted terms by column.
+    #[inline(always)]
+    fn each(&self, theta: &[f64], eta: &[f64], mut write: impl FnMut(usize, [&[f64]; 6])) {
+        let (kernel, mut out) = (self.units.kernel(theta), [[0.0; RUN]; 6]);
+        for (run, eta) in eta.as_chunks::<2>().0.chunks(RUN).enumerate() {
+            let (start, n) = (run * RUN, eta.len().min(RUN));
+            let ([a, b, c], classes) = (self.units.columns(start, n), self.units.classes(start, n));
+            let weights = self.units.weights(start, n).unwrap_or(&[1.0; RUN][..n]);
+            for i in 0..n {
+                let base = kernel.terms([a[i], b[i], c[i]], eta[i][0]);
+                let terms = mix(base, eta[i][1], classes[i] == 0, INFLATED);
+                for (column, term) in out.iter_mut().zip(terms) {
+                    column[i] = if weights[i] == 0.0 { 0.0 } else { weights[i] * term };
+                }
             }
-        };
-        (weight * value, slope.map(|d| weight * d), curvature.map(|d| weight * d))
+            write(start, out.each_ref().map(|column| &column[..n]));
+        }
     }
 }
 
-impl<K: Kernel> Likelihood for Zeros<K> {
+impl<K: Kernel, const INFLATED: bool> Likelihood for Zeros<K, INFLATED> {
     fn units(&self) -> usize {
         self.units.len()
     }
@@ -129,23 +129,34 @@ impl<K: Kernel> Likelihood for Zeros<K> {
     ) -> Result<f64> {
         self.units.check(2, &[eta.len(), slope.len()])?;
         self.units.check(4, &[curvature.len()])?;
-        let (kernel, mut sum) = (self.units.kernel(theta), Sum::default());
         let (slope, curvature) = (slope.as_chunks_mut().0, curvature.as_chunks_mut().0);
-        for (i, &pair) in eta.as_chunks().0.iter().enumerate() {
-            let value;
-            (value, slope[i], curvature[i]) = self.terms(&kernel, i, pair);
-            sum.add(value);
-        }
+        let mut sum = Sum::default();
+        dispatch(
+            #[inline(always)]
+            || {
+                self.each(theta, eta, |start, [values, mean, zero, first, cross, second]| {
+                    sum.extend(values);
+                    for i in 0..values.len() {
+                        slope[start + i] = [mean[i], zero[i]];
+                        curvature[start + i] = [first[i], cross[i], cross[i], second[i]];
+                    }
+                });
+            },
+        );
         Ok(sum.total())
     }
 
     fn pointwise(&self, theta: &[f64], eta: &[f64], out: &mut [f64]) -> Result<()> {
         self.units.check(2, &[eta.len()])?;
         self.units.check(1, &[out.len()])?;
-        let kernel = self.units.kernel(theta);
-        for (i, &pair) in eta.as_chunks().0.iter().enumerate() {
-            out[i] = self.terms(&kernel, i, pair).0;
-        }
+        dispatch(
+            #[inline(always)]
+            || {
+                self.each(theta, eta, |start, [values, ..]| {
+                    out[start..][..values.len()].copy_from_slice(values)
+                })
+            },
+        );
         self.units.add_constants(theta, out);
         Ok(())
     }

@@ -1,6 +1,28 @@
-//! Long sums whose error does not grow with their length.
+//! What the vector loops share: run-time dispatch, and sums whose error does not grow with length.
 
-const LANES: usize = 4;
+use pulp::{Arch, Simd, WithSimd};
+
+/// Rows between compensated additions.
+pub const RUN: usize = 64;
+
+const LANES: usize = 8;
+
+/// Runs `work`, which must be inlined always, compiled for the widest vectors of this processor.
+#[inline(always)]
+pub fn dispatch<T>(work: impl FnOnce() -> T) -> T {
+    struct Work<F>(F);
+
+    impl<T, F: FnOnce() -> T> WithSimd for Work<F> {
+        type Output = T;
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, _: S) -> T {
+            self.0()
+        }
+    }
+
+    Arch::new().dispatch(Work(work))
+}
 
 /// A compensated sum over a fixed number of lanes, so that its order is the same on any processor.
 #[derive(Default)]
@@ -25,7 +47,7 @@ impl Sum {
         accumulate(&mut self.totals[0], &mut self.errors[0], term);
     }
 
-    /// Adds a run of terms that is short enough for plain addition within it.
+    /// Adds up to [`RUN`] terms, with plain addition among them.
     #[inline(always)]
     pub fn extend(&mut self, terms: &[f64]) {
         let (chunks, rest) = terms.as_chunks::<LANES>();
@@ -35,11 +57,11 @@ impl Sum {
                 run[lane] += chunk[lane];
             }
         }
+        for (total, term) in run.iter_mut().zip(rest) {
+            *total += term;
+        }
         for ((total, error), term) in self.totals.iter_mut().zip(&mut self.errors).zip(run) {
             accumulate(total, error, term);
-        }
-        for &term in rest {
-            self.add(term);
         }
     }
 
