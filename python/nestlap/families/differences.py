@@ -8,30 +8,32 @@ from nestlap._types import Floats
 from nestlap.errors import ModelError
 
 _ORDINALS = ("first", "second", "third", "fourth")
-_STEPS = (1e-4, 1e-2, 1e-6, 1e-8, 1.0, 1e2, 1e4)
+_STEPS = (1e-4, 1e-2, 1e-6, 1e-8, 0.3)
 _TOLERANCE = 1e-4
 
 
+@np.errstate(all="ignore")
 def check_derivatives(
-    name: str, terms: Callable[[Floats], Sequence[Floats]], eta: Floats, parts: Sequence[str]
+    name: str, terms: Callable[[Floats], Sequence[Floats]], eta: Floats, spreads: dict[str, float]
 ) -> None:
     """Compares each of `terms(eta)` with central differences of the one before it.
 
-    An entry passes if any step confirms it, so neither the predictor's units nor a nearby kink
-    raises a false alarm. Units whose log-likelihood is not finite at `eta` are skipped.
+    Steps are shares of each part's spread. An entry passes if any step confirms it, so neither
+    rounding nor a nearby kink raises a false alarm. Units of zero density are skipped.
     """
-    n, stated = len(eta), terms(eta)
+    n, parts, stated = len(eta), list(spreads), terms(eta.copy())
     for order, derivative in enumerate(stated[1:]):
         for k, part in enumerate(parts):
             claimed = (derivative[..., k] if eta.ndim > 1 else derivative).reshape(n, -1)
             doubted = np.isfinite(stated[0])[:, None] & np.ones(claimed.shape, bool)
             estimates = []
-            for step in _STEPS:
+            for share in _STEPS:
+                step = share * spreads[part]
                 move = step * np.eye(len(parts))[k]
                 above, below = (terms(eta + m)[order].reshape(n, -1) for m in (move, -move))
                 estimates.append((above - below) / (2 * step))
                 # Rounding matters where the derivative is tiny beside the terms that it came from.
-                rounding = 1e-14 * (abs(above) + abs(below)) / max(step, _STEPS[0])
+                rounding = 1e-14 * (abs(above) + abs(below)) / step * min(1, share / _STEPS[0])
                 floor = _floor(claimed, estimates[0])
                 allowed = _TOLERANCE * (abs(claimed) + floor) + rounding
                 doubted &= ~(abs(estimates[-1] - claimed) <= allowed) | ~np.isfinite(allowed)

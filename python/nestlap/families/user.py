@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from nestlap import _core
 from nestlap._types import Floats, Ints
+from nestlap.blocks import _arguments
 from nestlap.errors import ModelError
 from nestlap.families.base import Family, Scale
 from nestlap.families.differences import check_derivatives
@@ -26,7 +27,7 @@ def custom(
     *,
     init: Mapping[str, float] | Sequence[float] = (),
     prior: Callable[[Floats], float] | None = None,
-    bounds: tuple[ArrayLike, ArrayLike] | None = None,
+    bounds: tuple[Any, Any] | None = None,
     parts: Sequence[str] = ("mean",),
     link: str | None = None,
     mean: Callable[[Floats, Floats], ArrayLike] | None = None,
@@ -64,31 +65,13 @@ def custom(
         raise ModelError(f"{name}: link must be one of {', '.join(LINKS)}, not {link!r}")
     if mean and len(names) == 1:
         raise ModelError(f"{name}: a family of one part takes its mean from link=, not mean=")
-    axes = _axes(name, init, bounds)
+    axes = tuple(_arguments.axes(init, bounds, name))
     if bool(axes) != bool(prior):
         raise ModelError(f"{name}: hyperparameters need both init= and prior=; give both or neither")
     family = Custom(f, axes, prior, name, names, discrete, link, mean, sample, cdf)
     if not np.isfinite(family._log_prior(family._init)):
         raise ModelError(f"{name}: prior(init) is not finite; start where the prior has mass")
     return family
-
-
-def _axes(name: str, init: Any, bounds: Any) -> tuple[Axis, ...]:
-    named = isinstance(init, Mapping)
-    values = floats(list(init.values()) if named else init, "init", name).ravel()
-    labels = map(str, init) if named else (f"theta_{k + 1}" for k in range(len(values)))
-    try:
-        ends = (-np.inf, np.inf) if bounds is None else bounds
-        lower, upper = (np.broadcast_to(np.asarray(end, float), values.shape) for end in ends)
-    except (TypeError, ValueError):
-        raise ModelError(
-            f"{name}: bounds must be (lower, upper), each a number or one per hyperparameter"
-        ) from None
-    axes = tuple(zip(labels, values.tolist(), lower.tolist(), upper.tolist(), strict=True))
-    for label, value, low, high in axes:
-        if not (np.isfinite(value) and low <= value <= high and low < high):
-            raise ModelError(f"{name}: {label} starts at {value}, outside ({low}, {high})")
-    return axes
 
 
 @dataclass(frozen=True)
@@ -120,7 +103,8 @@ class Custom(Family):
         raise ModelError(f"{self.name}: for {purpose}, give nl.families.custom its {argument}=")
 
     def _log_prior(self, theta: Floats) -> float:
-        value = np.asarray(self.prior(theta) if self.prior else 0.0)
+        with np.errstate(all="ignore"):
+            value = np.asarray(self.prior(theta.copy()) if self.prior else 0.0)
         if value.size != 1 or value.dtype.kind not in "fiu":
             raise ModelError(f"{self.name}: prior must return one number, not {value!r}")
         return float(value.item())
@@ -129,7 +113,7 @@ class Custom(Family):
         """What `f` returns, checked for shape, copied and weighted."""
         n, m = len(response.y), self.width
         with np.errstate(all="ignore"):
-            result = self.f(response.y, eta.reshape(n, m) if m > 1 else eta, theta)
+            result = self.f(response.y, eta.reshape(n, m) if m > 1 else eta, theta.copy())
         if not isinstance(result, tuple | list) or len(result) not in ((3,) if m > 1 else (3, 5)):
             raise ModelError(
                 f"{self.name}: f must return a tuple of three arrays: the log-likelihood and its "
@@ -158,6 +142,7 @@ class Custom(Family):
         return (first, *[(0.0, 1.0)] * (self.width - 1))
 
     def with_defaults(self, response: Response, offset: Floats | None) -> Self:
+        """This family, once `f` has been tried on these data around where the fit will start."""
         present = np.flatnonzero(~response.missing)
         if not len(present):
             return self
@@ -168,17 +153,18 @@ class Custom(Family):
             offsets = np.column_stack([offset])
             eta[:, : offsets.shape[1]] += offsets
         eta = eta[present] if self.width > 1 else eta[present, 0]
-        observed, theta = _locked(response.take(present)), self._init
-        with np.errstate(all="ignore"):
-            values = self._terms(observed, eta.copy(), theta)[0]
-            self._require_finite(values, present)
-            # A second theta exposes a factor that is one at the start, such as exp(0).
-            nearby = [np.clip(value + 0.3, (low + value) / 2, (value + high) / 2) for _, value, low, high in self.axes]
-            for point in [theta, np.array(nearby)] if self.axes else [theta]:
-                if np.isfinite(self._log_prior(point)):
-                    terms = partial(self._terms, observed, theta=point)
-                    check_derivatives(self.name, terms, eta, self.parts)
+        observed = _locked(response.take(present))
+        self._require_finite(self._terms(observed, eta.copy(), self._init)[0], present)
+        for theta in self._trial_thetas():
+            terms = partial(self._terms, observed, theta=theta)
+            check_derivatives(self.name, terms, eta, dict(zip(self.parts, spreads, strict=True)))
         return self
+
+    def _trial_thetas(self) -> list[Floats]:
+        """The start, and a point near it that exposes a lost factor such as `exp(0)`."""
+        steps = [min(0.3, (high - x) / 2) or max(-0.3, (low - x) / 2) for _, x, low, high in self.axes]
+        nearby = self._init + steps
+        return [self._init, nearby] if steps and np.isfinite(self._log_prior(nearby)) else [self._init]
 
     def _require_finite(self, values: Floats, rows: Ints) -> None:
         faults = ~np.isfinite(values)
