@@ -2,12 +2,11 @@
 
 import pickle
 
+import nestlap as nl
 import numpy as np
 import pytest
-from scipy import special, stats
-
-import nestlap as nl
 from nestlap import families as fam
+from scipy import special, stats
 
 COUNTS = np.array([0, 3, 1, 12, 0, 5.0])
 ETA = np.linspace(-1, 2, 6)
@@ -56,7 +55,9 @@ def test_a_custom_poisson_equals_the_built_in_one():
     assert_same(ours, built_in, [], ETA)
     assert ours.higher([], ETA) is None
     full = fam.custom(lambda y, eta, t: (*poisson(y, eta, t), -np.exp(eta), -np.exp(eta)))
-    np.testing.assert_allclose(build(full, weights=weights).higher([], ETA), built_in.higher([], ETA))
+    np.testing.assert_allclose(
+        build(full, weights=weights).higher([], ETA), built_in.higher([], ETA)
+    )
 
 
 def test_hyperparameters_keep_their_names_walls_and_prior():
@@ -71,7 +72,10 @@ def test_a_coupled_unit_is_missing_only_when_all_its_columns_are():
     y = np.vstack([np.column_stack([COUNTS, np.full(6, np.nan)]), [np.nan, np.nan]])
     family, weights = fam.custom(hurdle, parts=["mean", "zero"]), np.arange(7.0)
     assert family.observe(y).missing.tolist() == [False] * 6 + [True]
-    ours, built_in = build(family, y, weights=weights), build(fam.HurdlePoisson(), weights=weights[:6])
+    ours, built_in = (
+        build(family, y, weights=weights),
+        build(fam.HurdlePoisson(), weights=weights[:6]),
+    )
     assert_same(ours, built_in, [], np.column_stack([ETA, -ETA]))
 
 

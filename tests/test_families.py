@@ -2,11 +2,10 @@
 
 import pickle
 
+import nestlap as nl
 import numpy as np
 import pandas as pd
 import pytest
-
-import nestlap as nl
 from nestlap import families as fam
 
 ALL = [

@@ -5,10 +5,9 @@ import math
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import special, stats
-
 from nestlap import families as fam
 from nestlap.priors import Fixed
+from scipy import special, stats
 
 
 def expit(x):

@@ -31,7 +31,8 @@ def check_derivatives(
                 step = share * spreads[part]
                 move = step * np.eye(len(parts))[k]
                 above, below = (terms(eta + m)[order].reshape(n, -1) for m in (move, -move))
-                estimates.append((above - below) / (2 * step))
+                span = ((eta + move) - (eta - move)).reshape(n, -1)[:, [k]]
+                estimates.append((above - below) / span)
                 # Rounding matters where the derivative is tiny beside the terms that it came from.
                 rounding = 1e-14 * (abs(above) + abs(below)) / step * min(1, share / _STEPS[0])
                 floor = _floor(claimed, estimates[0])

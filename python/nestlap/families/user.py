@@ -55,7 +55,9 @@ def custom(
         name: The family's name in messages and results.
     """
     optional = {"prior": prior, "mean": mean, "sample": sample, "cdf": cdf}
-    for argument, value in ({"f": f} | {k: v for k, v in optional.items() if v is not None}).items():
+    for argument, value in (
+        {"f": f} | {k: v for k, v in optional.items() if v is not None}
+    ).items():
         if not callable(value):
             raise ModelError(f"{name}: {argument} must be a function, not {value!r}")
     names = tuple(parts) if isinstance(parts, list | tuple) else ()
@@ -67,7 +69,9 @@ def custom(
         raise ModelError(f"{name}: a family of one part takes its mean from link=, not mean=")
     axes = tuple(_arguments.axes(init, bounds, name))
     if bool(axes) != bool(prior):
-        raise ModelError(f"{name}: hyperparameters need both init= and prior=; give both or neither")
+        raise ModelError(
+            f"{name}: hyperparameters need both init= and prior=; give both or neither"
+        )
     family = Custom(f, axes, prior, name, names, discrete, link, mean, sample, cdf)
     if not np.isfinite(family._log_prior(family._init)):
         raise ModelError(f"{name}: prior(init) is not finite; start where the prior has mass")
@@ -162,9 +166,13 @@ class Custom(Family):
 
     def _trial_thetas(self) -> list[Floats]:
         """The start, and a point near it that exposes a lost factor such as `exp(0)`."""
-        steps = [min(0.3, (high - x) / 2) or max(-0.3, (low - x) / 2) for _, x, low, high in self.axes]
+        steps = [
+            min(0.3, (high - x) / 2) or max(-0.3, (low - x) / 2) for _, x, low, high in self.axes
+        ]
         nearby = self._init + steps
-        return [self._init, nearby] if steps and np.isfinite(self._log_prior(nearby)) else [self._init]
+        return (
+            [self._init, nearby] if steps and np.isfinite(self._log_prior(nearby)) else [self._init]
+        )
 
     def _require_finite(self, values: Floats, rows: Ints) -> None:
         faults = ~np.isfinite(values)
@@ -180,15 +188,19 @@ class Custom(Family):
 
     def build(self, response: Response) -> _core.Likelihood:
         terms = partial(self._terms, _locked(response))
-        return _core.custom_likelihood(terms, self._log_prior, self.axes, len(response.y), self.width)
+        return _core.custom_likelihood(
+            terms, self._log_prior, self.axes, len(response.y), self.width
+        )
 
-    def _per_draw(self, call: Callable[[Floats], ArrayLike], eta: Floats, what: str) -> Floats:
+    def _per_draw(self, call: Callable[[Floats], Any], eta: Floats, what: str) -> Floats:
         """Applies a user's function to each draw of `eta`, so that it sees the shapes `f` does."""
         own = eta.shape[-2:] if self.width > 1 else eta.shape[-1:]
         leading = eta.shape[: -len(own)]
         results = floats([call(one) for one in eta.reshape(-1, *own)], what, self.name)
         if results.shape[1:2] != own[:1]:
-            raise ModelError(f"{self.name}: {what} has shape {results.shape[1:]} for {own[0]} units")
+            raise ModelError(
+                f"{self.name}: {what} has shape {results.shape[1:]} for {own[0]} units"
+            )
         return results.reshape(leading + results.shape[1:])
 
     def mean(self, eta: Floats, theta: Floats) -> Floats:
