@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::dense::{Line, ROWS, aligned, vectorised};
 use super::{Symbolic, inverse, solve, supernodal};
 
 /// How a long computation may run. Its result is the same bits either way.
@@ -24,8 +25,9 @@ impl Run<'_> {
 #[derive(Clone)]
 pub struct Factor {
     pub(super) symbolic: Arc<Symbolic>,
-    /// The leaves, then the panels.
-    pub(super) values: Vec<f64>,
+    /// From `offset` on, the leaves and then the panels.
+    buffer: Vec<f64>,
+    offset: usize,
     /// `1 / L[j, j]`.
     pub(super) scales: Vec<f64>,
     log_det: f64,
@@ -34,9 +36,12 @@ pub struct Factor {
 impl Factor {
     /// Room for a factor.
     pub fn new(symbolic: &Arc<Symbolic>) -> Self {
+        let mut buffer = Vec::new();
+        let start = aligned(&mut buffer, symbolic.inverse_len()).as_ptr().addr();
         Self {
             symbolic: Arc::clone(symbolic),
-            values: vec![0.0; symbolic.inverse_len()],
+            offset: (start - buffer.as_ptr().addr()) / size_of::<f64>(),
+            buffer,
             scales: vec![0.0; symbolic.n()],
             log_det: 0.0,
         }
@@ -48,24 +53,20 @@ impl Factor {
     pub fn factorise(&mut self, values: &[f64], run: Run<'_>) -> bool {
         let symbolic = &*self.symbolic;
         assert_eq!(values.len(), symbolic.input_len());
-        let leaves = symbolic.leaves.count;
-        self.values[..leaves].copy_from_slice(&values[..leaves]);
-        self.values[leaves..].fill(0.0);
+        let (leaves, panels) = (symbolic.leaves.count, &symbolic.panels);
+        let own = &mut self.buffer[self.offset..][..symbolic.inverse_len()];
+        own[..leaves].copy_from_slice(&values[..leaves]);
+        own[leaves..].fill(0.0);
         for (&slot, &value) in symbolic.destinations.iter().zip(&values[leaves..]) {
-            self.values[slot as usize] = value;
+            own[slot as usize] = value;
         }
-        let finished = symbolic.leaves.factorise(&mut self.values, run)
-            && supernodal::factorise(&symbolic.panels, &mut self.values, &mut self.scales, run);
-        self.log_det = pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || {
-                for (scale, pivot) in self.scales[..leaves].iter_mut().zip(&self.values) {
-                    *scale = 1.0 / pivot.sqrt();
-                }
-                -2.0 * log_product(&self.scales)
-            },
-        );
-        finished && self.log_det.is_finite()
+        let (lower, upper) = self.scales.split_at_mut(leaves);
+        symbolic.leaves.factorise(own, lower, run);
+        let lines = &mut own.as_chunks_mut().0[symbolic.leaves.size().div_ceil(ROWS)..];
+        supernodal::factorise(panels, 0..panels.list.len(), lines, upper, run);
+        // Anything that is not finite reaches a pivot, and a bad pivot spoils this sum.
+        self.log_det = -2.0 * log_product(&self.scales);
+        self.log_det.is_finite() && !run.cancelled()
     }
 
     /// `log |H|`.
@@ -95,38 +96,47 @@ impl Factor {
     /// The entries of `H⁻¹` on the factor's pattern, laid out by [`Symbolic::inverse_slot`]
     /// (Takahashi, Fagan and Chen, 1973).
     pub fn selected_inverse(&self, out: &mut [f64], run: Run<'_>) {
-        assert_eq!(out.len(), self.values.len());
-        inverse::invert(self, out, run);
-        self.symbolic.leaves.invert(&self.values, out, run);
+        let Symbolic { leaves, panels, .. } = &*self.symbolic;
+        assert_eq!(out.len(), self.symbolic.inverse_len());
+        let (lower, lines) = out.as_chunks_mut().0.split_at_mut(leaves.size().div_ceil(ROWS));
+        lower.as_flattened_mut()[leaves.size()..].fill(0.0);
+        inverse::invert(self, 0..panels.list.len(), lines, None, run);
+        leaves.invert(self.lines().as_flattened(), out, run);
+    }
+
+    #[inline(always)]
+    pub(super) fn lines(&self) -> &[Line] {
+        self.buffer[self.offset..].as_chunks().0
     }
 }
 
-/// The logarithm of a product, by multiplying mantissas and adding exponents.
-/// NaN unless every number is positive and finite.
-#[inline(always)]
-fn log_product(numbers: &[f64]) -> f64 {
-    const LANES: usize = 16;
-    const FRACTION: u64 = (1 << 52) - 1;
-    let mut total = 0.0;
-    // A thousand mantissas, each below 2, cannot overflow.
-    for chunk in numbers.chunks(1000) {
-        let mut product = [1.0; LANES];
-        let (whole, rest) = chunk.as_chunks::<LANES>();
-        let mantissa = |x: f64| f64::from_bits(x.to_bits() & FRACTION | 1f64.to_bits());
-        for group in whole {
-            (0..LANES).for_each(|lane| product[lane] *= mantissa(group[lane]));
+vectorised! {
+    /// The logarithm of a product, by multiplying mantissas and adding exponents.
+    /// NaN unless every number is positive and finite.
+    fn log_product(_simd, numbers: &[f64]) -> f64 {
+        const LANES: usize = 16;
+        const FRACTION: u64 = (1 << 52) - 1;
+        let mut total = 0.0;
+        // A thousand mantissas, each below 2, cannot overflow.
+        for chunk in numbers.chunks(1000) {
+            let mut product = [1.0; LANES];
+            let (whole, rest) = chunk.as_chunks::<LANES>();
+            let mantissa = |x: f64| f64::from_bits(x.to_bits() & FRACTION | 1f64.to_bits());
+            for group in whole {
+                (0..LANES).for_each(|lane| product[lane] *= mantissa(group[lane]));
+            }
+            let product: f64 = product.into_iter().chain(rest.iter().map(|&x| mantissa(x))).product();
+            let (mut exponent, mut valid) = (0, true);
+            for &x in chunk {
+                exponent += (x.to_bits() >> 52) as i64 - 1023;
+                valid &= (f64::MIN_POSITIVE..=f64::MAX).contains(&x);
+            }
+            if !valid {
+                return f64::NAN;
+            }
+            exponent += (product.to_bits() >> 52) as i64 - 1023;
+            total += mantissa(product).ln() + exponent as f64 * std::f64::consts::LN_2;
         }
-        let product: f64 = product.into_iter().chain(rest.iter().map(|&x| mantissa(x))).product();
-        let (mut exponent, mut valid) = (0, true);
-        for &x in chunk {
-            exponent += (x.to_bits() >> 52) as i64 - 1023;
-            valid &= (f64::MIN_POSITIVE..=f64::MAX).contains(&x);
-        }
-        if !valid {
-            return f64::NAN;
-        }
-        exponent += (product.to_bits() >> 52) as i64 - 1023;
-        total += mantissa(product).ln() + exponent as f64 * std::f64::consts::LN_2;
+        total
     }
-    total
 }

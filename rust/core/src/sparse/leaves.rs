@@ -4,49 +4,48 @@
 
 use std::ops::Range;
 
+use pulp::Simd;
+
+use super::dense::{axpy, scaled, unrolled, vectorised};
 use super::{Run, span};
 
 /// About the most multiply-adds between two looks at the cancel flag.
 const BATCH_WORK: usize = 1 << 20;
 
 /// Consecutive leaves of one length.
-pub struct Batch {
-    pub columns: Range<usize>,
+struct Batch {
+    columns: Range<usize>,
     /// The number of rows below the diagonal.
-    pub length: usize,
+    length: usize,
+    /// Whether each leaf's first row is the next column, as in a band. Each then waits for the one
+    /// before, so the value that links them is kept in a register.
+    chained: bool,
     /// Where the batch begins in `Leaves::rows`.
-    pub entries: usize,
+    entries: usize,
     /// Where the batch begins in `Leaves::pairs`.
     pairs: usize,
 }
 
-/// The structure of the leaves.
-#[derive(Default)]
-pub struct Leaves {
-    pub count: usize,
-    starts: Vec<u32>,
-    pub rows: Vec<u32>,
-    pub batches: Vec<Batch>,
-    /// For each leaf, and each pair `a >= b` of its rows, the slot of `(a, b)` in the factor.
-    pairs: Vec<u32>,
-}
-
-/// Evaluates the expression with `$name` as a constant where it is small, so that loops unroll.
-macro_rules! unrolled {
-    ($name:ident = $value:expr => $body:expr) => {
-        unrolled!($name = $value => $body; 0 1 2 3 4 5 6 7 8)
-    };
-    ($name:ident = $value:expr => $body:expr; $($small:literal)+) => {
-        match $value {
-            $($small => {
-                let $name: usize = $small;
-                $body
-            })+
-            $name => $body,
+/// Evaluates the expression with a batch's length and chaining as constants, where it is short.
+macro_rules! shaped {
+    ($shape:ident = $batch:expr => $body:expr) => {
+        match ($batch.length, $batch.chained) {
+            (1, true) => { let $shape = (1, true); $body }
+            (2, true) => { let $shape = (2, true); $body }
+            (length, _) => unrolled!(length = length => { let $shape = (length, false); $body }),
         }
     };
 }
-pub(super) use unrolled;
+
+/// The structure of the leaves.
+pub struct Leaves {
+    pub count: usize,
+    starts: Vec<u32>,
+    rows: Vec<u32>,
+    batches: Vec<Batch>,
+    /// For each leaf, and each pair `a >= b` of its rows, the slot of `(a, b)` in the factor.
+    pairs: Vec<u32>,
+}
 
 /// The entries in a lower triangle with its diagonal.
 #[inline(always)]
@@ -61,11 +60,16 @@ impl Leaves {
         let (mut batches, mut pairs) = (Vec::<Batch>::new(), 0);
         for j in 0..count {
             let (entries, length) = (starts[j] as usize, span(starts, j).len());
+            let chained =
+                (1..=2).contains(&length) && j + 1 < count && rows[entries] as usize == j + 1;
             match batches.last_mut() {
-                Some(last) if last.length == length && pairs - last.pairs < BATCH_WORK => {
+                Some(last)
+                    if (last.length, last.chained) == (length, chained)
+                        && pairs - last.pairs < BATCH_WORK =>
+                {
                     last.columns.end += 1;
                 }
-                _ => batches.push(Batch { columns: j..j + 1, length, entries, pairs }),
+                _ => batches.push(Batch { columns: j..j + 1, length, chained, entries, pairs }),
             }
             pairs += triangle(length);
         }
@@ -106,33 +110,108 @@ impl Leaves {
         self.rows[column].binary_search(&(i as u32)).ok().map(|k| first + k)
     }
 
-    /// Eliminates the leaves in place, whatever their pivots. False if cancelled.
-    pub fn factorise(&self, values: &mut [f64], run: Run<'_>) -> bool {
-        self.batches.iter().all(|batch| {
-            unrolled!(length = batch.length => self.eliminate(batch, length, values));
-            !run.cancelled()
-        })
+    /// Eliminates the leaves in place and sets their scales, whatever their pivots.
+    pub fn factorise(&self, values: &mut [f64], scales: &mut [f64], run: Run<'_>) {
+        for batch in self.batches.iter().take_while(|_| !run.cancelled()) {
+            shaped!(shape = batch => self.eliminate(batch, shape, values));
+        }
+        inverse_roots(values, scales);
     }
 
     #[inline(always)]
-    fn eliminate(&self, batch: &Batch, length: usize, values: &mut [f64]) {
+    fn eliminate(&self, batch: &Batch, (length, chained): (usize, bool), values: &mut [f64]) {
         if length == 0 {
             return;
         }
         let pairs = self.pairs[batch.pairs..].chunks_exact(triangle(length));
-        let mut first = self.count + batch.entries;
+        let (mut first, mut next) = (self.count + batch.entries, values[batch.columns.start]);
         for (j, pairs) in batch.columns.clone().zip(pairs) {
-            let (inverse, mut pair) = (1.0 / values[j], 0);
+            let (inverse, mut pair) = (1.0 / if chained { next } else { values[j] }, 0);
             for b in 0..length {
                 let multiplier = values[first + b] * inverse;
                 for a in b..length {
-                    values[pairs[pair] as usize] -= values[first + a] * multiplier;
+                    let slot = pairs[pair] as usize;
+                    let value = values[slot] - values[first + a] * multiplier;
+                    values[slot] = value;
+                    if pair == 0 {
+                        next = value;
+                    }
                     pair += 1;
                 }
                 values[first + b] = multiplier;
             }
             first += length;
         }
+    }
+
+    /// The leaves' part of `x ← L⁻¹ x`.
+    #[inline(always)]
+    pub fn forward<S: Simd, const K: usize>(
+        &self,
+        simd: S,
+        values: &[f64],
+        scales: &[f64],
+        x: &mut [[f64; K]],
+    ) {
+        for batch in &self.batches {
+            let (first, scales) = (batch.columns.start, &scales[batch.columns.clone()]);
+            shaped!(shape = batch => {
+                let ((length, chained), mut next) = (shape, x[first]);
+                let (rows, entries) = self.entries(batch, length, values);
+                for (k, &scale) in scales.iter().enumerate() {
+                    let own = if chained { next } else { x[first + k] };
+                    let (rows, entries) = (&rows[k * length..][..length], &entries[k * length..][..length]);
+                    x[first + k] = scaled(simd, own, scale);
+                    for e in 0..length {
+                        let row = &mut x[rows[e] as usize];
+                        *row = axpy(simd, own, -entries[e], *row);
+                        if e == 0 {
+                            next = *row;
+                        }
+                    }
+                }
+            });
+        }
+    }
+
+    /// The leaves' part of `x ← L⁻ᵀ x`.
+    #[inline(always)]
+    pub fn backward<S: Simd, const K: usize>(
+        &self,
+        simd: S,
+        values: &[f64],
+        scales: &[f64],
+        x: &mut [[f64; K]],
+    ) {
+        for batch in self.batches.iter().rev() {
+            let (first, scales) = (batch.columns.start, &scales[batch.columns.clone()]);
+            shaped!(shape = batch => {
+                let (length, chained) = shape;
+                let (rows, entries) = self.entries(batch, length, values);
+                let mut next = if chained { x[batch.columns.end] } else { [0.0; K] };
+                for (k, &scale) in scales.iter().enumerate().rev() {
+                    let (rows, entries) = (&rows[k * length..][..length], &entries[k * length..][..length]);
+                    let mut own = scaled(simd, x[first + k], scale);
+                    for e in (0..length).rev() {
+                        let row = if chained && e == 0 { next } else { x[rows[e] as usize] };
+                        own = axpy(simd, row, -entries[e], own);
+                    }
+                    (x[first + k], next) = (own, own);
+                }
+            });
+        }
+    }
+
+    /// The rows and the values of a batch's entries.
+    #[inline(always)]
+    fn entries<'a>(
+        &'a self,
+        batch: &Batch,
+        length: usize,
+        values: &'a [f64],
+    ) -> (&'a [u32], &'a [f64]) {
+        let size = batch.columns.len() * length;
+        (&self.rows[batch.entries..][..size], &values[self.count + batch.entries..][..size])
     }
 
     /// Takahashi's recursion, given the inverse above the leaves: for a leaf `j` with entries `l`
@@ -164,6 +243,14 @@ impl Leaves {
                 diagonal -= sum * entries[b];
             }
             inverse[j] = diagonal;
+        }
+    }
+}
+
+vectorised! {
+    fn inverse_roots(_simd, pivots: &[f64], scales: &mut [f64]) {
+        for (scale, pivot) in scales.iter_mut().zip(pivots) {
+            *scale = 1.0 / pivot.sqrt();
         }
     }
 }

@@ -5,6 +5,7 @@
 //! elimination tree, the *leaves*, are eliminated one at a time. The columns above them are
 //! grouped into supernodes and stored as dense *panels*.
 
+mod dense;
 mod factor;
 mod inverse;
 mod leaves;

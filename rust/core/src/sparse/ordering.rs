@@ -10,7 +10,24 @@ use crate::{Error, Result};
 
 /// The elimination tree of the best order found.
 pub fn choose(pattern: &Pattern) -> Result<Tree> {
+    if has_no_fill(pattern) {
+        return Ok(Tree::new(pattern, &(0..pattern.n() as u32).collect::<Vec<_>>()));
+    }
     Ok(Tree::new(pattern, &minimum_degree(pattern)?))
+}
+
+/// Whether the given order is perfect, as it is for bands and blocks: the rows of each column
+/// below its first are also rows of that first one's column.
+fn has_no_fill(pattern: &Pattern) -> bool {
+    (0..pattern.n()).all(|j| {
+        let column = pattern.column(j);
+        match &column[column.partition_point(|&i| i as usize <= j)..] {
+            [parent, rest @ ..] => {
+                rest.iter().all(|&i| pattern.position(i as usize, *parent as usize).is_some())
+            }
+            [] => true,
+        }
+    })
 }
 
 /// Approximate minimum degree (Amestoy, Davis and Duff, 1996).

@@ -2,13 +2,17 @@
 
 use std::ops::Range;
 
-use super::{group_by_key, span};
+use super::dense::{ROWS, row_offset};
+use super::{Run, group_by_key, span};
 
 /// The most columns in a panel. Wider supernodes are cut, so little is stored above the diagonal.
 pub const WIDEST: usize = 64;
 
-/// Consecutive columns with the same rows, stored as a column-major `height x width` block whose
-/// top square is the diagonal block.
+/// The fewest multiply-adds that are worth dividing between threads.
+const WORTH_SHARING: f64 = 1e6;
+
+/// Consecutive columns with the same rows, stored as a dense block whose top square is the
+/// diagonal block. The last strip is padded with zeros.
 #[derive(Clone, Copy)]
 pub struct Panel {
     /// The first column.
@@ -17,15 +21,15 @@ pub struct Panel {
     pub height: usize,
     /// Where the rows begin in `Panels::rows`. The panels of a supernode share one list.
     pub rows: usize,
-    /// Where the values begin in the factor.
-    pub values: usize,
+    /// The first line of the block in the factor.
+    pub start: usize,
 }
 
 impl Panel {
-    /// The slots of the values.
+    /// The lines of the block.
     #[inline(always)]
-    pub fn slots(&self) -> Range<usize> {
-        self.values..self.values + self.width * self.height
+    pub fn lines(&self) -> Range<usize> {
+        self.start..self.start + self.width * self.height.div_ceil(ROWS)
     }
 
     /// The columns.
@@ -60,12 +64,16 @@ pub struct Panels {
     incoming: Vec<u32>,
     /// Indices into `rows`: where a source's rows are found among those of a target.
     places: Vec<u32>,
-    /// The slot after the last panel.
+    /// The first panel of each panel's subtree.
+    subtree: Vec<u32>,
+    /// The multiply-adds of the panels before each one.
+    work: Vec<f64>,
+    /// The line after the last panel.
     pub end: usize,
 }
 
 impl Panels {
-    /// Cuts supernodes, given their first columns and sorted rows, into panels from slot `end` on.
+    /// Cuts supernodes, given their first columns and sorted rows, into panels from line `end` on.
     pub fn new(firsts: &[u32], row_starts: &[u32], rows: &[u32], mut end: usize) -> Self {
         let skipped = row_starts[0] as usize;
         let (mut list, mut panel_of) = (Vec::new(), Vec::new());
@@ -75,11 +83,13 @@ impl Panels {
                 let (width, height) = (WIDEST.min(columns.len() - done), rows.len() - done);
                 let (first, rows) = (columns.start + done, rows.start + done - skipped);
                 panel_of.extend(std::iter::repeat_n(list.len() as u32, width));
-                list.push(Panel { first, width, height, rows, values: end });
-                end += width * height;
+                list.push(Panel { first, width, height, rows, start: end });
+                end += width * height.div_ceil(ROWS);
             }
         }
         let mut panels = Self {
+            subtree: (0..list.len() as u32).collect(),
+            work: vec![0.0],
             list,
             rows: rows[skipped..].to_vec(),
             leaves: firsts[0] as usize,
@@ -126,6 +136,41 @@ impl Panels {
             from = to;
         }
         self.outgoing_starts.push(self.updates.len() as u32);
+        if let Some(parent) = self.outgoing(source).first().map(|update| update.target as usize) {
+            self.subtree[parent] = self.subtree[parent].min(self.subtree[source]);
+        }
+        self.work.push(self.work[source] + (panel.width * panel.height.pow(2)) as f64 / 2.0);
+    }
+
+    /// Divides whole subtrees between threads, if that pays: the panels before `middle` and those
+    /// from there to `top` are independent, and the rest lie above both. Gives `(middle, top)`.
+    pub fn fork(&self, range: &Range<usize>, run: Run<'_>) -> Option<(usize, usize)> {
+        // Small halves are passed over, which also bounds the depth of the recursion.
+        let least = WORTH_SHARING.max(self.work[self.list.len()] / 256.0);
+        if !run.parallel || self.work[range.end] - self.work[range.start] < 2.0 * least {
+            return None;
+        }
+        let mut top = range.end;
+        while top > range.start {
+            let (before, after) = (self.work[range.start], self.work[top]);
+            let smaller = |cut: usize| (self.work[cut] - before).min(after - self.work[cut]);
+            let earlier =
+                |&cut: &usize| (cut > range.start).then(|| self.subtree[cut - 1] as usize);
+            let cuts = std::iter::successors(Some(top), earlier);
+            let middle = cuts.max_by(|&a, &b| smaller(a).total_cmp(&smaller(b)))?;
+            if smaller(middle) >= least {
+                return Some((middle, top));
+            }
+            // One subtree has nearly all the work. Pass over those after it, then look under its root.
+            let last = self.subtree[top - 1] as usize;
+            top = if after - self.work[last] < least { last } else { top - 1 };
+        }
+        None
+    }
+
+    /// Whether to divide the rows of one panel between threads.
+    pub fn is_shared(&self, index: usize, run: Run<'_>) -> bool {
+        run.parallel && self.work[index + 1] - self.work[index] >= WORTH_SHARING
     }
 
     /// The rows of a panel, its own columns first.
@@ -163,6 +208,6 @@ impl Panels {
         } else {
             self.rows(panel).binary_search(&(i as u32)).ok()?
         };
-        Some(panel.values + (j - panel.first) * panel.height + row)
+        Some((panel.start + j - panel.first) * ROWS + row_offset(row, panel.width))
     }
 }

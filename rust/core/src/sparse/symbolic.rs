@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::dense::ROWS;
 use super::leaves::{Leaves, triangle};
 use super::panels::Panels;
 use super::partition::Partition;
@@ -48,8 +49,14 @@ impl Symbolic {
         let (starts, rows) = partition.rows(|i| &input_columns[span(&input_starts, i)]);
         let count = partition.leaves;
         let mut leaves = Leaves::new(&starts[..=count], &rows);
-        let panels =
-            Panels::new(&partition.starts[count..], &starts[count..], &rows, leaves.size());
+        let panels = Panels::new(
+            &partition.starts[count..],
+            &starts[count..],
+            &rows,
+            leaves.size().div_ceil(ROWS),
+        );
+        // Padding can make thin panels several times the size of their entries.
+        check_size(n, panels.end * ROWS / 2)?;
         leaves.link(|i, j| panels.slot(i, j));
 
         let mut symbolic = Self {
@@ -91,7 +98,7 @@ impl Symbolic {
 
     /// The length of what [`Factor::selected_inverse`](super::Factor::selected_inverse) writes.
     pub fn inverse_len(&self) -> usize {
-        self.panels.end
+        self.panels.end * ROWS
     }
 
     /// The one place of `(i, j)` and `(j, i)` in the selected inverse, if the factor stores it.

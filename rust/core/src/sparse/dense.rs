@@ -1,0 +1,263 @@
+//! Dense blocks in strips of eight rows, and the product that does most of the arithmetic.
+//!
+//! A block of `width` columns is a list of strips, and a strip is `width` lines, one a column.
+//! That is the packed form that a matrix product wants, and a solve reads it from end to end.
+//! Every sum runs in a fixed order, so its bits do not depend on how the rows are divided.
+
+use pulp::Simd;
+use pulp::bytemuck::{cast_slice, cast_slice_mut};
+
+/// The rows in a strip.
+pub const ROWS: usize = 8;
+
+/// One column of a strip: a cache line.
+pub type Line = [f64; ROWS];
+pub const ZERO: Line = [0.0; ROWS];
+
+/// The strips, and the columns, in a tile.
+pub const TILE: usize = 4;
+
+/// A piece of a product, by column and then by strip.
+pub type Tile = [[Line; TILE]; TILE];
+
+/// Defines a function that is compiled for each instruction set and picks one when it is called.
+/// Its body sees the set as `$simd`, and what it calls must be inlined.
+macro_rules! vectorised {
+    ($(#[$doc:meta])* $vis:vis fn $name:ident $(<const $size:ident>)?
+        ($simd:ident $(, $arg:ident: $type:ty)* $(,)?) $(-> $output:ty)? $body:block) => {
+        $(#[$doc])*
+        $vis fn $name $(<const $size: usize>)? ($($arg: $type),*) $(-> $output)? {
+            #[inline(always)]
+            fn body<S: pulp::Simd $(, const $size: usize)?>($simd: S, $($arg: $type),*)
+                $(-> $output)? $body
+            macro_rules! call {
+                ($set:expr) => {
+                    $crate::sparse::dense::enter(
+                        $set,
+                        #[inline(always)]
+                        |set| body::<_ $(, $size)?>(set, $($arg),*),
+                    )
+                };
+            }
+            match pulp::Arch::new() {
+                #[cfg(target_arch = "x86_64")]
+                pulp::Arch::V4(set) => call!(set),
+                #[cfg(target_arch = "x86_64")]
+                pulp::Arch::V3(set) => call!(set),
+                #[cfg(target_arch = "aarch64")]
+                pulp::Arch::Neon(set) => call!(set),
+                _ => call!(pulp::Scalar),
+            }
+        }
+    };
+}
+pub(super) use vectorised;
+
+/// Runs `work` with an instruction set enabled. Asking for `FnOnce` matters: any other closure is
+/// called through a shim that is compiled without the instructions.
+#[inline(always)]
+pub fn enter<S: Simd, T>(simd: S, work: impl FnOnce(S) -> T) -> T {
+    simd.vectorize(
+        #[inline(always)]
+        move || work(simd),
+    )
+}
+
+/// Evaluates the expression with `$name` as a constant where it is small, so that loops unroll.
+macro_rules! unrolled {
+    ($name:ident = $value:expr => $body:expr) => {
+        unrolled!($name = $value => $body; 0 1 2 3 4 5 6 7 8)
+    };
+    ($name:ident = $value:expr => $body:expr; $($small:literal)+) => {
+        match $value {
+            $($small => {
+                let $name: usize = $small;
+                $body
+            })+
+            $name => $body,
+        }
+    };
+}
+pub(super) use unrolled;
+
+/// Where a row begins in a block; its columns follow at steps of `ROWS`.
+#[inline(always)]
+pub fn row_offset(row: usize, width: usize) -> usize {
+    row / ROWS * ROWS * width + row % ROWS
+}
+
+/// The first `length` values of a buffer that lie on a cache line's boundary, after growing it.
+pub fn aligned(buffer: &mut Vec<f64>, length: usize) -> &mut [f64] {
+    if buffer.len() < length + ROWS {
+        *buffer = vec![0.0; length + ROWS];
+    }
+    let start = buffer.as_ptr().align_offset(size_of::<Line>()) % ROWS;
+    &mut buffer[start..start + length]
+}
+
+/// `a * b + c`, fused where the processor can.
+#[inline(always)]
+pub fn mul_add<S: Simd, const N: usize>(
+    simd: S,
+    a: [f64; N],
+    b: [f64; N],
+    mut c: [f64; N],
+) -> [f64; N] {
+    if !N.is_multiple_of(S::F64_LANES) {
+        for lane in 0..N {
+            c[lane] = a[lane].mul_add(b[lane], c[lane]);
+        }
+        return c;
+    }
+    let (a, b): (&[S::f64s], &[S::f64s]) = (cast_slice(&a), cast_slice(&b));
+    for (part, c) in cast_slice_mut(&mut c).iter_mut().enumerate() {
+        *c = simd.mul_add_e_f64s(a[part], b[part], *c);
+    }
+    c
+}
+
+/// `a * b + c` for a number `b`.
+#[inline(always)]
+pub fn axpy<S: Simd, const N: usize>(simd: S, a: [f64; N], b: f64, c: [f64; N]) -> [f64; N] {
+    mul_add(simd, a, [b; N], c)
+}
+
+/// `a * b` for a number `b`.
+#[inline(always)]
+pub fn scaled<S: Simd, const N: usize>(simd: S, a: [f64; N], b: f64) -> [f64; N] {
+    axpy(simd, a, b, [-0.0; N])
+}
+
+/// The sum of a line.
+#[inline(always)]
+pub fn total<S: Simd>(simd: S, line: Line) -> f64 {
+    let parts: &[S::f64s] = cast_slice(&line);
+    let mut sum = parts[0];
+    for &part in &parts[1..] {
+        sum = simd.add_f64s(sum, part);
+    }
+    simd.reduce_sum_f64s(sum)
+}
+
+/// The right factor of a product: a tile's worth of columns.
+pub trait Right: Copy {
+    /// Adds `a[s] B` to `sums[..][s]` for each strip `s`; the strips have one length.
+    fn accumulate<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        a: [&[Line]; N],
+        sums: &mut [[Line; N]; TILE],
+    );
+}
+
+/// The transpose of rows of a block: a strip and a lane for each.
+#[derive(Clone, Copy)]
+pub struct Rows<'a>([(&'a [Line], usize); TILE]);
+
+impl<'a> Rows<'a> {
+    /// Rows `first..` of a block. Those from `end` on repeat the one before.
+    #[inline(always)]
+    pub fn new(block: &'a [Line], width: usize, first: usize, end: usize) -> Self {
+        let mut rows = [(block, 0); TILE];
+        for (j, row) in rows.iter_mut().enumerate() {
+            let i = (first + j).min(end - 1);
+            *row = (&block[i / ROWS * width..], i % ROWS);
+        }
+        Self(rows)
+    }
+}
+
+impl Right for Rows<'_> {
+    #[inline(always)]
+    fn accumulate<S: Simd, const N: usize>(
+        mut self,
+        simd: S,
+        a: [&[Line]; N],
+        sums: &mut [[Line; N]; TILE],
+    ) {
+        let depth = a[0].len();
+        for row in &mut self.0 {
+            row.0 = &row.0[..depth];
+        }
+        for k in 0..depth {
+            for (sums, (strip, lane)) in sums.iter_mut().zip(self.0) {
+                for s in 0..N {
+                    sums[s] = axpy(simd, a[s][k], strip[k][lane % ROWS], sums[s]);
+                }
+            }
+        }
+    }
+}
+
+/// Columns of a block, in whole strips: the block from the first of them on, and its width.
+/// It must be readable for a whole tile's columns.
+#[derive(Clone, Copy)]
+pub struct Columns<'a>(pub &'a [Line], pub usize);
+
+impl Right for Columns<'_> {
+    #[inline(always)]
+    fn accumulate<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        a: [&[Line]; N],
+        sums: &mut [[Line; N]; TILE],
+    ) {
+        for strip in 0..a[0].len() / ROWS {
+            let (b, mut a) = (&self.0[strip * self.1..][..TILE], a);
+            for lines in &mut a {
+                *lines = &lines[strip * ROWS..][..ROWS];
+            }
+            for k in 0..ROWS {
+                for (sums, b) in sums.iter_mut().zip(b) {
+                    for s in 0..N {
+                        sums[s] = axpy(simd, a[s][k], b[k], sums[s]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// `tile = A B`, where `A` is `depth` columns of up to `TILE` strips that are `width` lines apart.
+#[inline(always)]
+pub fn product<S: Simd>(
+    simd: S,
+    (a, width, strips): (&[Line], usize, usize),
+    depth: usize,
+    b: impl Right,
+    tile: &mut Tile,
+) {
+    // Only the widest registers can hold the sums of several strips.
+    match strips {
+        4 if S::F64_LANES == ROWS => multiply::<S, 4>(simd, a, width, depth, b, tile, 0),
+        3 if S::F64_LANES == ROWS => multiply::<S, 3>(simd, a, width, depth, b, tile, 0),
+        2 if S::F64_LANES == ROWS => multiply::<S, 2>(simd, a, width, depth, b, tile, 0),
+        _ => {
+            for s in 0..strips {
+                multiply::<S, 1>(simd, &a[s * width..], width, depth, b, tile, s);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn multiply<S: Simd, const N: usize>(
+    simd: S,
+    a: &[Line],
+    width: usize,
+    depth: usize,
+    b: impl Right,
+    tile: &mut Tile,
+    first: usize,
+) {
+    let (mut strips, mut sums) = ([a; N], [[ZERO; N]; TILE]);
+    for (s, strip) in strips.iter_mut().enumerate() {
+        *strip = &a[s * width..][..depth];
+    }
+    b.accumulate(simd, strips, &mut sums);
+    for j in 0..TILE {
+        for s in 0..N {
+            tile[j][first + s] = sums[j][s];
+        }
+    }
+}
