@@ -10,9 +10,11 @@ from nestlap.diagnostics.status import convergence_status
 from nestlap.diagnostics.weighted import weighted_status
 from nestlap.errors import FitError, ModelError
 from nestlap.graphs import read_graph
+from nestlap.model import Model, joint
 
 __all__ = [
     "FitError",
+    "Model",
     "ModelError",
     "__version__",
     "check_diagnostics",
@@ -20,6 +22,7 @@ __all__ = [
     "datasets",
     "families",
     "get_include",
+    "joint",
     "mcmc_diagnostics",
     "priors",
     "psis",

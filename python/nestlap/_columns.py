@@ -53,7 +53,7 @@ def labels(values: Any, what: str) -> "pd.Index[Any]":
     return pd.Index(column, name=column.name, copy=True, tupleize_cols=False)
 
 
-def matrix(values: Any, what: str) -> tuple[Floats, list[str] | None]:
+def matrix(values: Any, what: str, allow_missing: bool = False) -> tuple[Floats, list[str] | None]:
     """A table as a new array of finite floats, rows by columns, and its column names if any."""
     if is_frame(values):
         names = [str(name) for name in values.columns]
@@ -65,32 +65,47 @@ def matrix(values: Any, what: str) -> tuple[Floats, list[str] | None]:
             columns = [column for _, column in values.items()]
         else:
             columns = [values[name] for name in values.columns]
-        return _stacked(zip(names, columns, strict=True), (len(values), len(names)), what), names
+        return _stacked(
+            zip(names, columns, strict=True), (len(values), len(names)), what, allow_missing
+        ), names
     if isinstance(values, Mapping):
         if len({np.shape(column) for column in values.values()}) > 1:
             raise ModelError(f"{what}: its columns differ in length. Give each one value a row.")
         shape = (len(next(iter(values.values()), ())), len(values))
-        return _stacked(values.items(), shape, what), [str(name) for name in values]
+        return _stacked(values.items(), shape, what, allow_missing), [str(name) for name in values]
     name = getattr(values, "name", None)
     try:
         array = values.toarray() if hasattr(values, "toarray") else np.asanyarray(values)
     except ValueError:
         raise ModelError(f"{what}: its rows differ in length. Give a rectangular table.") from None
     if array.ndim == 1:
-        return numbers(values, what)[:, None], [str(name)] if name else None
+        return numbers(values, what, allow_missing)[:, None], [str(name)] if name else None
     if array.ndim != 2:
         raise ModelError(f"{what} has shape {array.shape}. Give a table of rows by columns.")
     if type(array) is np.ndarray and array.dtype.kind in "fiub" and np.isfinite(array).all():
         return np.array(array, np.float64, order="C"), None
-    return _stacked(((j, array[:, j]) for j in range(array.shape[1])), array.shape, what), None
+    return _stacked(
+        ((j, array[:, j]) for j in range(array.shape[1])), array.shape, what, allow_missing
+    ), None
 
 
-def _stacked(columns: Iterable[tuple[Any, Any]], shape: tuple[int, ...], what: str) -> Floats:
+def _stacked(
+    columns: Iterable[tuple[Any, Any]], shape: tuple[int, ...], what: str, allow_missing: bool
+) -> Floats:
     """Named columns of numbers, side by side."""
     result = np.empty(shape[::-1])
     for row, (name, column) in zip(result, columns, strict=True):
-        row[:] = numbers(column, f"{what}, column {name!r}")
+        row[:] = numbers(column, f"{what}, column {name!r}", allow_missing)
     return np.ascontiguousarray(result.T)
+
+
+def take(values: Any, rows: Any) -> Any:
+    """Some rows of any column or table, by position."""
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return values.iloc[rows]
+    if isinstance(values, list | tuple | range):
+        return values[rows] if isinstance(rows, slice) else [values[row] for row in rows]
+    return values if values is None or np.isscalar(values) else values[rows]
 
 
 def is_frame(values: Any) -> bool:

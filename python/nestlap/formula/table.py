@@ -1,0 +1,64 @@
+"""A data frame of any library, read a column at a time."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from nestlap import _columns
+from nestlap._columns import listed
+from nestlap.errors import ModelError
+
+_NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?(?=[.,]?\d)[\d.,]+([eE][-+]?\d+)?\s*")
+
+
+class AbsentColumn(ModelError):
+    """A formula reads a name that is neither a column nor in its context."""
+
+
+class Table:
+    """The columns of a pandas or Polars frame, or of a mapping, as pandas Series."""
+
+    def __init__(self, data: Any, what: str) -> None:
+        if isinstance(data, Mapping):
+            try:
+                data = pd.DataFrame(data)
+            except ValueError as error:
+                raise ModelError(f"{what} is not a table of columns: {error}.") from None
+        if not _columns.is_frame(data):
+            raise ModelError(f"{what} must be a pandas or Polars data frame, not {data!r:.60}.")
+        index = _columns.row_labels(data)
+        self.index: pd.Index[Any] = pd.RangeIndex(len(data)) if index is None else index
+        self.names = {str(name): name for name in data.columns}
+        self.what, self._data = what, data
+        self._read: dict[str, pd.Series[Any]] = {}
+
+    def __getitem__(self, name: str) -> "pd.Series[Any]":
+        if name not in self.names:
+            raise self.absent(name)
+        if name not in self._read:
+            column = self._data[self.names[name]]
+            if _columns.is_frame(column):
+                raise ModelError(f"{self.what} has several columns named {name!r}. Rename them.")
+            self._read[name] = _columns.series(column, name)
+        return self._read[name]
+
+    def absent(self, name: str) -> AbsentColumn:
+        """The error for a name that is not a column."""
+        close = difflib.get_close_matches(name, self.names, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(self.names, 12)}."
+        return AbsentColumn(
+            f"{self.what} has no column {name!r}. {hint} Put a name with spaces in backticks, and "
+            "pass other variables and functions in context."
+        )
+
+
+def numerals(column: "pd.Series[Any]") -> list[str]:
+    """The distinct values of a text column that are written as numbers, if most of them are."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return []
+    distinct = [str(value) for value in column.dropna().unique()]
+    found = [text for text in distinct if _NUMBER.fullmatch(text)]
+    return found if 2 * len(found) > len(distinct) else []

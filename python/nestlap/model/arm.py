@@ -1,0 +1,148 @@
+"""One response with its family and the fixed part of its predictors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nestlap import _core
+from nestlap._types import Bools, Floats
+from nestlap.blocks.base import Block
+from nestlap.errors import ModelError
+from nestlap.families.base import Family
+from nestlap.families.response import Response
+from nestlap.formula import Formula, Predictor, unique_name
+from nestlap.model import coefficients
+from nestlap.model.inputs import Alignment
+from nestlap.priors import Fixed, Normal, Prior
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Part:
+    """One linear predictor of an arm."""
+
+    prefix: str
+    """What its coefficients' names start with, within the arm."""
+    columns: list[str]
+    X: Floats
+    offset: Floats | None
+    given: dict[str, Prior]
+    """The user's priors, by column."""
+    beta_mean: Floats
+    beta_root: Floats
+    spread: float
+    reads: list[tuple[int, int]]
+    """Each block that it reads: its place in the model, and this part's first row in its design."""
+    formula: Formula | None
+
+    @property
+    def free(self) -> list[str]:
+        """The columns whose coefficients are estimated."""
+        return _free(self.columns, self.given)
+
+    def linear(self, X: Floats, offset: Floats | None) -> tuple[Floats, Floats]:
+        """The free columns of `X`, and the offset with the fixed coefficients' share in it."""
+        return _linear(X, offset, self.columns, self.given)
+
+    def priors(self) -> dict[str, str]:
+        """Each column's prior in words; the defaults are the margins of one joint normal."""
+        words = {}
+        sds = np.linalg.norm(np.linalg.inv(self.beta_root), axis=1)
+        for name, mean, sd in zip(self.free, self.beta_mean, sds, strict=True):
+            words[name] = f"{Normal(mean if abs(mean) > 1e-9 * sd else 0, sd)}, scaled to the data"
+        return {c: str(self.given[c]) if c in self.given else words[c] for c in self.columns}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Arm:
+    """A response, its family, and one part for each predictor that the family reads."""
+
+    name: str
+    family: Family
+    response: Response
+    """Every row, those with a missing response included."""
+    observed: Bools
+    row_labels: "pd.Index[Any]"
+    parts: list[Part]
+    theta_start: int = 0
+
+    @cached_property
+    def likelihood(self) -> _core.Likelihood:
+        """The Rust likelihood of the observed rows."""
+        complete = self.observed.all()
+        return self.family.build(self.response if complete else self.response.take(self.observed))
+
+    @property
+    def theta_slice(self) -> slice:
+        """Where the family's hyperparameters lie in the model's theta."""
+        return slice(self.theta_start, self.theta_start + len(self.likelihood.axes()))
+
+    def untrusted(self, context: Mapping[str, Any]) -> "Arm":
+        """This arm with formulas that call only known transforms and what `context` supplies."""
+        parts = [replace(p, formula=p.formula and p.formula.untrusted(context)) for p in self.parts]
+        return replace(self, parts=parts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def build_arm(
+    name: str,
+    rows: Alignment,
+    family: Family,
+    response: Response,
+    predictors: list[Predictor],
+    beta_prior: coefficients.BetaPrior,
+) -> tuple[Arm, list[Block]]:
+    """The arm and the blocks that it reads, with every default prior chosen."""
+    observed = ~response.missing
+    used = slice(None) if observed.all() or not observed.any() else observed
+    prefixes = ["", *(f"{part}." for part in family.parts[1:])]
+    pairs = list(zip(prefixes, predictors, strict=True))
+    given = coefficients.given_priors(beta_prior, [pre + c for pre, p in pairs for c in p.columns])
+    own = [{c: given[pre + c] for c in p.columns if pre + c in given} for pre, p in pairs]
+    linear = [_linear(p.X, p.offset, p.columns, q) for p, q in zip(predictors, own, strict=True)]
+    offset = linear[0][1] if len(linear) == 1 else np.column_stack([each for _, each in linear])
+    scales = family.predictor_scale(response, offset)
+
+    parts = []
+    blocks: list[Block] = []
+    for (prefix, p), priors, (X, _), scale in zip(pairs, own, linear, scales, strict=True):
+        free, X = _free(p.columns, priors), X[used]
+        names = [prefix + column for column in free]
+        mean, root = coefficients.normal_prior(X, names, given, *scale)
+        reads = []
+        for block in p.blocks:
+            labels = getattr(block, "row_labels", None)
+            rows.add(f"the block {block.name!r}", block.design().shape[0], labels)
+            if free and (trend := getattr(block, "trend", None)) is not None:
+                coefficients.check_trend(X, names, trend[used], block.name)
+            unique = unique_name(block.name, prefix, [other.name for other in blocks])
+            block = block if unique == block.name else block.renamed(unique)
+            reads.append((len(blocks), 0))
+            blocks.append(block.with_defaults(scale[1]))
+        parts.append(
+            Part(prefix, p.columns, p.X, p.offset, priors, mean, root, scale[1], reads, p.formula)
+        )
+    if not blocks and not any(p.columns or p.offset is not None for p in predictors):
+        raise ModelError("The model has no terms. Give it an intercept, a covariate or a block.")
+    family = family.with_defaults(response, offset)
+    return Arm(name, family, response, observed, rows.labels, parts), blocks
+
+
+def _free(columns: list[str], given: Mapping[str, Prior]) -> list[str]:
+    return [column for column in columns if not isinstance(given.get(column), Fixed)]
+
+
+def _linear(
+    X: Floats, offset: Floats | None, columns: list[str], given: Mapping[str, Prior]
+) -> tuple[Floats, Floats]:
+    offset = np.zeros(len(X)) if offset is None else offset
+    fixed = {j: q.value for j, c in enumerate(columns) if isinstance(q := given.get(c), Fixed)}
+    if not fixed:
+        return X, offset
+    free = np.ascontiguousarray(np.delete(X, list(fixed), axis=1))
+    return free, offset + X[:, list(fixed)] @ np.array(list(fixed.values()))

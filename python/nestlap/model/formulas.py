@@ -1,0 +1,67 @@
+"""An arm from its formulas."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from nestlap._columns import listed
+from nestlap.blocks.base import Block
+from nestlap.errors import ModelError
+from nestlap.families import Family
+from nestlap.formula import Parser
+from nestlap.model.arm import Arm, build_arm
+from nestlap.model.coefficients import BetaPrior, given_priors
+from nestlap.model.inputs import Alignment, counts_trials
+from nestlap.priors import Prior
+
+
+def formula_arm(
+    formula: str,
+    further: Mapping[str, str | None],
+    parser: Parser,
+    family: Family,
+    offset: Any,
+    extras: Mapping[str, Any],
+    beta_prior: BetaPrior,
+) -> tuple[Arm, list[Block]]:
+    """The arm and its blocks. `extras` holds `n_trials`, `weights` and `event`."""
+    rows = Alignment()
+    rows.add("data", len(parser.table.index), parser.table.index)
+    columns = {key: parser.column(given) for key, given in extras.items()}
+    trials = [] if extras["n_trials"] is None else [extras["n_trials"]]
+    (name, y), *others = responses = parser.response(formula)
+    if others and counts_trials(family):
+        if len(others) > 1 or trials:
+            raise ModelError("cbind takes successes and failures, and then n_trials is not needed.")
+        successes, failures = (rows.column(c, text, allow_missing=True) for text, c in responses)
+        columns["n_trials"], trials = successes + failures, [text for text, _ in responses]
+    elif others:
+        name, y = "y", pd.concat([column for _, column in responses], axis=1)
+    response = rows.response(name, y, family, **columns)
+
+    predictors = [parser.predictor(formula, "", offset, trials)]
+    names = list(predictors[0].columns)
+    for part, text in further.items():
+        predictors.append(parser.predictor("~ 1" if text is None else text, f"{part}."))
+        names += [f"{part}.{column}" for column in predictors[-1].columns]
+    given = given_priors(beta_prior, names)
+    given |= {name: parser.priors.pop(name) for name in names if name in parser.priors}
+    family = _with_priors(family, parser.priors)
+    arm, blocks = build_arm(name.strip("`"), rows, family, response, predictors, given)
+    if parser.priors:
+        known = [*names, *(key for block in blocks for key in block.priors()), *family.priors()]
+        raise ModelError(
+            f"priors has an entry for {listed(parser.priors)}, which sets nothing in this model. "
+            f"Its parameters are {listed(known, 30)}; a closure's prior is its own."
+        )
+    return arm, blocks
+
+
+def _with_priors(family: Family, priors: dict[str, Prior]) -> Family:
+    """The family with the priors that name its parameters, which are taken out of `priors`."""
+    if not priors or not is_dataclass(family):
+        return family
+    names = [f.name.removesuffix("_prior") for f in fields(family) if f.name.endswith("_prior")]
+    return replace(family, **{f"{n}_prior": priors.pop(n) for n in names if n in priors})

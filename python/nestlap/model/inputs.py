@@ -1,0 +1,148 @@
+"""A model's per-row arguments: read, and checked against each other."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nestlap import _columns
+from nestlap._columns import listed, shown
+from nestlap._types import Floats
+from nestlap.blocks.base import Block
+from nestlap.errors import ModelError
+from nestlap.families.base import Family
+from nestlap.families.response import Response
+from nestlap.formula import Predictor
+
+
+class Alignment:
+    """Reads inputs that must all have the same rows. They are matched by position."""
+
+    def __init__(self) -> None:
+        self.n = -1
+        self._counted = self._labelled = ""
+        self._labels: pd.Index[Any] | None = None
+
+    @property
+    def labels(self) -> "pd.Index[Any]":
+        """The pandas index that the inputs share, or row numbers."""
+        return pd.RangeIndex(self.n) if self._labels is None else self._labels
+
+    def add(self, what: str, n: int, labels: "pd.Index[Any] | None") -> None:
+        """Checks one more input against those before it."""
+        if self.n < 0:
+            self.n, self._counted = n, what
+        if n != self.n:
+            raise ModelError(
+                f"{what} has {n} rows, but {self._counted} has {self.n}. Give one value a row."
+            )
+        if labels is None or labels is self._labels:
+            return
+        if self._labels is None:
+            self._labels, self._labelled = labels, what
+        elif not labels.equals(self._labels):
+            pairs = enumerate(zip(labels, self._labels, strict=True))
+            if first := next(((i, a, b) for i, (a, b) in pairs if a != b), None):
+                raise ModelError(
+                    f"The pandas indexes of {what} and {self._labelled} disagree: at position "
+                    f"{first[0]} they have {shown(first[1])} and {shown(first[2])}. Take both from "
+                    "one frame, or pass .to_numpy() if the rows are already in the same order."
+                )
+
+    def column(self, values: Any, what: str, allow_missing: bool = False) -> Floats:
+        """A column of numbers. Once the rows are known, one number serves for all."""
+        if isinstance(values, Real) and self.n >= 0:
+            values = np.full(self.n, float(values))
+        result = _columns.numbers(values, what, allow_missing)
+        self.add(what, len(result), _columns.row_labels(values))
+        return result
+
+    def optional(self, values: Any, what: str, allow_missing: bool = False) -> Floats | None:
+        """A column of numbers, if one was given."""
+        return None if values is None else self.column(values, what, allow_missing)
+
+    def matrix(self, values: Any, what: str) -> tuple[Floats, list[str] | None]:
+        """A table of numbers, and its column names if any."""
+        result, names = _columns.matrix(values, what)
+        self.add(what, len(result), _columns.row_labels(values))
+        return result, names
+
+    def response(self, what: str, y: Any, family: Family, **extras: Any) -> Response:
+        """The response with its trials, weights and events, checked by the family."""
+        if getattr(y, "shape", ())[1:] not in ((), (1,)):
+            values = _columns.matrix(y, what, allow_missing=True)[0]
+            self.add(what, len(values), _columns.row_labels(y))
+        else:
+            values = self.column(_binary(y, what) if counts_trials(family) else y, what, True)
+        columns = {name: self.optional(given, name, True) for name, given in extras.items()}
+        return family.observe(values, labels=self._labels, **columns)
+
+    def predictor(self, prefix: str, X: Any, latent: Any = (), offset: Any = None) -> Predictor:
+        """The inputs of a predictor given as arrays."""
+        values, names = (np.empty((self.n, 0)), []) if X is None else self.matrix(X, f"{prefix}X")
+        names = names or [f"x{j}" for j in range(values.shape[1])]
+        if len(set(names)) < len(names):
+            twice = listed({name for name in names if names.count(name) > 1})
+            raise ModelError(f"{prefix}X has more than one column named {twice}. Rename them.")
+        blocks = list(latent) if isinstance(latent, list | tuple) else [latent]
+        blocks = [] if latent is None else blocks
+        for block in blocks:
+            if not isinstance(block, Block):
+                raise ModelError(
+                    f"{prefix}latent takes blocks, such as nl.iid(group), not {block!r:.60}."
+                )
+        return Predictor(values, names, self.optional(offset, f"{prefix}offset"), blocks)
+
+    def extra(self, name: str, given: Any) -> Predictor:
+        """A coupled family's further predictor: `X`, a mapping, or by default an intercept."""
+        if isinstance(given, str):
+            raise ModelError(f"{name} is a formula, which needs data. Use Model.from_formula.")
+        if not isinstance(given, Mapping):
+            given = {} if given is None else {"X": given}
+        if unknown := [key for key in given if key not in ("X", "latent", "offset")]:
+            raise ModelError(f"{name} takes 'X', 'latent' and 'offset', not {listed(unknown)}.")
+        return self.predictor(f"{name}.", **{"X": {"Intercept": np.ones(self.n)}, **given})
+
+
+def further(family: Family, parts: Mapping[str, Any] | None, zero: Any) -> dict[str, Any]:
+    """What was given for each predictor of the family after the first, or `None`."""
+    if not isinstance(parts, Mapping | None) or (zero is not None and "zero" in (parts or {})):
+        raise ModelError("parts must map each further predictor's name to its terms, once.")
+    given = {**(parts or {}), **({} if zero is None else {"zero": zero})}
+    if unknown := [name for name in given if name not in family.parts[1:]]:
+        raise ModelError(
+            f"The {family.name} family has no further part {listed(unknown)} (it has "
+            f"{listed(family.parts[1:]) or 'none'}). Drop it, or choose a family that has."
+        )
+    return {name: given.get(name) for name in family.parts[1:]}
+
+
+def counts_trials(family: Family) -> bool:
+    """Whether the response is a number of successes."""
+    return family.name in ("binomial", "bernoulli", "beta_binomial")
+
+
+def _binary(y: Any, what: str) -> Any:
+    """A response of two words as 0 and 1, where 1 is the later in category or sorted order.
+
+    Any other response is returned as it is.
+    """
+    if isinstance(y, np.ndarray | pd.Series) and y.dtype.kind in "fiub":
+        return y
+    column = _columns.series(y, what)
+    levels = column.astype("category").cat.remove_unused_categories().cat.categories
+    try:
+        _columns.numbers(levels, what, allow_missing=True)
+    except ModelError:
+        if len(levels) != 2:
+            raise ModelError(
+                f"{what} has the values {listed(levels)}. A binomial response is a count, a "
+                "boolean, or one of exactly two words."
+            ) from None
+        present = column.notna().to_numpy()
+        coded = np.full(len(column), np.nan)
+        coded[present] = _columns.labels(column[present], what) == levels[1]
+        return pd.Series(coded, y.index) if isinstance(y, pd.Series) else coded
+    return y

@@ -1,0 +1,254 @@
+"""The model that users build, and that every mode of fitting reads."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from nestlap import _core
+from nestlap._columns import listed
+from nestlap._types import Floats
+from nestlap.blocks.base import Block
+from nestlap.blocks.closure import PatternGrew
+from nestlap.errors import ModelError
+from nestlap.families import Family, resolve
+from nestlap.formula import Parser
+from nestlap.model import inputs, newdata
+from nestlap.model.arm import Arm, build_arm
+from nestlap.model.coefficients import BetaPrior
+from nestlap.model.core import build_core, forget_cores
+from nestlap.model.formulas import formula_arm
+from nestlap.model.rows import Rows, make_rows
+from nestlap.model.scales import Scale
+from nestlap.priors import Prior
+
+T = TypeVar("T")
+
+
+class Model:
+    """A response whose predictor is `offset + X beta` plus the effect of each latent block.
+
+    Args:
+        y: The response. A row where it is NaN is predicted, not fitted.
+        X: An array, a data frame whose columns name the coefficients, or `None`. No intercept is
+            added.
+        latent: A block, or a list of them.
+        family: A name such as `"poisson"`, or an object from `nl.families`.
+        n_trials, offset, weights: A value for each row, or one for all.
+        event: 1 where a time was observed and 0 where it is right-censored.
+        beta_prior: One `Normal` for every coefficient, or a mapping by name of `Normal` or `Fixed`.
+            The default is weakly informative, and does not depend on units or origins.
+        parts: For a family with several predictors, each further one by name: its `X`, or a mapping
+            with any of `"X"`, `"latent"` and `"offset"`. The default is an intercept.
+        zero: Short for `parts={"zero": ...}`.
+    """
+
+    arms: tuple[Arm, ...]
+    """One for each response."""
+    blocks: tuple[Block, ...]
+    """The latent blocks, with their default priors chosen and their names unique."""
+    scales: tuple[Scale, ...]
+    coef_names: list[str]
+    """The estimated coefficients."""
+    theta_names: list[str]
+    """The hyperparameters on the unconstrained scale: the blocks', the families', the scales."""
+    reported_names: list[str]
+    """The hyperparameters as `summary()` lists them."""
+
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        latent: Block | Sequence[Block] | None = (),
+        *,
+        family: str | Family,
+        n_trials: Any = None,
+        offset: Any = None,
+        weights: Any = None,
+        event: Any = None,
+        beta_prior: BetaPrior = None,
+        parts: Mapping[str, Any] | None = None,
+        zero: Any = None,
+    ) -> None:
+        family, rows = resolve(family), inputs.Alignment()
+        response = rows.response("y", y, family, n_trials=n_trials, weights=weights, event=event)
+        predictors = [rows.predictor("", X, latent, offset)]
+        predictors += [rows.extra(*each) for each in inputs.further(family, parts, zero).items()]
+        arm, blocks = build_arm("y", rows, family, response, predictors, beta_prior)
+        self._assemble([arm], blocks, [])
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        family: str | Family,
+        context: Mapping[str, Any] | None = None,
+        n_trials: Any = None,
+        offset: Any = None,
+        weights: Any = None,
+        event: Any = None,
+        beta_prior: BetaPrior = None,
+        priors: Mapping[str, Prior] | None = None,
+        parts: Mapping[str, str] | None = None,
+        zero: str | None = None,
+    ) -> Self:
+        """A model from a formula such as `"y ~ x + (1 | g)"` and a pandas or Polars frame.
+
+        A formula is Python code: never pass one from a source that you do not trust.
+
+        Args:
+            context: The variables and functions that the formula uses, other than columns.
+            n_trials, offset, weights, event: Values, a column's name, or an expression.
+            priors: Priors by the names in `summary()`, such as `{"g.sd": Exponential(1)}`.
+            parts, zero: A formula such as `"~ x"` for each further predictor of the family.
+        """
+        family = resolve(family)
+        extras = {"n_trials": n_trials, "weights": weights, "event": event}
+        further = inputs.further(family, parts, zero)
+        arm, blocks = formula_arm(
+            formula,
+            further,
+            Parser(data, context, priors or {}),
+            family,
+            offset,
+            extras,
+            beta_prior,
+        )
+        return cls._of([arm], blocks, [])
+
+    def priors(self) -> dict[str, str]:
+        """The prior of every coefficient and hyperparameter in words, by its name in results."""
+        coefficients = {
+            self._prefix(arm) + part.prefix + column: words
+            for arm in self.arms
+            for part in arm.parts
+            for column, words in part.priors().items()
+        }
+        owners = [block.priors() for block in self.blocks]
+        owners += [arm.family.priors() for arm in self.arms]
+        owners += [{scale.name: str(scale.prior) for scale in self.scales}]
+        words = [text for owner in owners for text in owner.values()]
+        names = self._distinct([list(owner) for owner in owners])
+        return coefficients | dict(zip(names, words, strict=True))
+
+    def log_marginal(self, theta: Sequence[float] | Floats = ()) -> float:
+        """The plain Laplace `log p(y | theta) + log p(theta)`, with every constant."""
+        point = np.atleast_1d(np.asarray(theta, np.float64))
+        if point.shape != (len(self.theta_names),) or np.isnan(point).any():
+            raise ModelError(
+                f"theta must be {len(self.theta_names)} numbers ({listed(self.theta_names, 20)}), "
+                f"not {theta!r:.80}."
+            )
+        return self.run(lambda core: core.log_marginal(point))
+
+    def run(self, work: Callable[["_core.Model"], T]) -> T:
+        """Calls `work` on the Rust model, and again on a new one if a closure's pattern grows."""
+        while True:
+            # No lock is needed: at worst two threads each build a core, or one starts again.
+            core = vars(self).get("_core")
+            try:
+                if core is None:
+                    fitted = [self._rows(number, None) for number in range(len(self.arms))]
+                    core = self._core = build_core(fitted, self.scales)
+                return work(core)
+            except PatternGrew:
+                forget_cores(self.blocks)
+                vars(self).pop("_core", None)
+
+    def rows(self, newdata: Any = None, arm: str | int | None = None) -> Rows:
+        """The predictors of one arm at its fitted rows, or at `newdata`.
+
+        For a formula `newdata` is a frame. Otherwise it is a mapping with `"X"`, `"offset"`,
+        `"n_trials"`, and under each block's name its index, or a tuple or mapping of its per-row
+        arguments. A further predictor's entries are named like `"zero.X"`.
+        """
+        names = [each.name for each in self.arms]
+        if arm is None and len(names) == 1:
+            arm = 0
+        if arm not in names and arm not in range(len(names)):
+            raise ModelError(f"Choose one of the model's arms, {listed(names, 20)}, with arm=.")
+        return self._rows(names.index(arm) if isinstance(arm, str) else int(arm or 0), newdata)
+
+    def with_blocks(self, blocks: Sequence[Block]) -> Self:
+        """This model with each block swapped for one that the same rows read."""
+        if [block.name for block in blocks] != [block.name for block in self.blocks]:
+            raise ModelError(f"Give blocks named {listed(b.name for b in self.blocks)}, in order.")
+        parts = [part for arm in self.arms for part in arm.parts]
+        spreads = {number: part.spread for part in parts[::-1] for number, _ in part.reads}
+        chosen = [block.with_defaults(spreads[number]) for number, block in enumerate(blocks)]
+        return self._of(self.arms, chosen, self.scales)
+
+    def untrusted(self, context: Mapping[str, Any] | None = None) -> Self:
+        """This model as it must be used when it comes from a file.
+
+        Its formulas may then do arithmetic and call known transforms; any other function has to be
+        in `context`. Nothing is evaluated here: an expression is checked when new rows need it.
+        """
+        model = object.__new__(type(self))
+        arms = tuple(arm.untrusted(context or {}) for arm in self.arms)
+        vars(model).update(self.__getstate__(), arms=arms)
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_core"}
+
+    def __repr__(self) -> str:
+        arms = ", ".join(f"{a.name}: {a.family.name}, {len(a.observed)} rows" for a in self.arms)
+        blocks = listed((block.name for block in self.blocks), 20) or "none"
+        return f"Model({arms}; coefficients {listed(self.coef_names) or 'none'}; blocks {blocks})"
+
+    @classmethod
+    def _of(cls, arms: Sequence[Arm], blocks: Sequence[Block], scales: Sequence[Scale]) -> Self:
+        model = object.__new__(cls)
+        model._assemble(arms, blocks, scales)
+        return model
+
+    def _assemble(
+        self, arms: Sequence[Arm], blocks: Sequence[Block], scales: Sequence[Scale]
+    ) -> None:
+        """Gives each owner its place in theta, and each unknown its name."""
+        axes = [block.theta_names for block in blocks]
+        reported = [[b.qualified(name) for name in b.core.reported_names()] for b in blocks]
+        placed = []
+        for arm in arms:
+            placed.append(arm := replace(arm, theta_start=sum(map(len, axes))))
+            axes.append([name for name, *_ in arm.likelihood.axes()])
+            reported.append(arm.likelihood.reported_names())
+        self.arms, self.blocks, self.scales = tuple(placed), tuple(blocks), tuple(scales)
+        self.coef_names = [
+            self._prefix(arm) + part.prefix + column
+            for arm in arms
+            for part in arm.parts
+            for column in part.free
+        ]
+        if len(set(self.coef_names)) < len(self.coef_names):
+            twice = listed(name for name, count in Counter(self.coef_names).items() if count > 1)
+            raise ModelError(f"More than one coefficient is named {twice}. Rename the columns.")
+        estimated = [scale for scale in scales if scale.estimated]
+        self.theta_names = self._distinct([*axes, [scale.axis for scale in estimated]])
+        self.reported_names = self._distinct([*reported, [scale.name for scale in estimated]])
+
+    def _prefix(self, arm: Arm) -> str:
+        return f"{arm.name}." if len(self.arms) > 1 else ""
+
+    def _distinct(self, names: list[list[str]]) -> list[str]:
+        """The owners' names in one list, where a name that clashes starts with its owner's."""
+        flat = [name for own in names for name in own]
+        if len({*self.coef_names, *flat}) == len(self.coef_names) + len(flat):
+            return flat
+        count = Counter([*self.coef_names, *flat])
+        owners = [block.name for block in self.blocks]
+        owners += [arm.name if len(self.arms) > 1 else arm.family.name for arm in self.arms]
+        pairs = zip([*owners, "joint"], names, strict=True)
+        return [f"{owner}.{n}" if count[n] > 1 else n for owner, own in pairs for n in own]
+
+    def _rows(self, number: int, data: Any) -> Rows:
+        arm = self.arms[number]
+        widths = [sum(len(part.beta_mean) for part in each.parts) for each in self.arms]
+        columns = (sum(widths[:number]), sum(widths))
+        scales = {scale.block: scale for scale in self.scales if scale.arm == number}
+        return make_rows(arm, self.blocks, scales, columns, newdata.read(arm, self.blocks, data))

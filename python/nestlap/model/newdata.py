@@ -1,0 +1,135 @@
+"""The inputs of an arm's predictors at the fitted rows, or at new ones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nestlap import _columns
+from nestlap._columns import listed
+from nestlap._types import Floats
+from nestlap.blocks.base import Block, Projection
+from nestlap.errors import ModelError
+from nestlap.formula import Arguments, Table
+from nestlap.model.arm import Arm, Part
+from nestlap.model.inputs import Alignment
+
+
+@dataclass(frozen=True)
+class Values:
+    """One predictor's columns and offset, and each of its blocks' projection and arguments."""
+
+    X: Floats
+    offset: Floats | None
+    blocks: list[tuple[Projection, Arguments]]
+
+
+Inputs = tuple["pd.Index[Any]", Floats | None, list[Values]]
+"""The units' labels, their numbers of trials, and the values of each predictor."""
+
+
+def read(arm: Arm, blocks: Sequence[Block], newdata: Any) -> Inputs:
+    """The inputs at `newdata`, or at the fitted rows if it is `None`."""
+    if newdata is None:
+        return _fitted(arm, blocks)
+    return (_from_frame if arm.parts[0].formula else _from_mapping)(arm, blocks, newdata)
+
+
+def _fitted(arm: Arm, blocks: Sequence[Block]) -> Inputs:
+    """The rows that the model was built from."""
+    values, n = [], len(arm.observed)
+    for part in arm.parts:
+        designs = [(blocks[number].design(), first) for number, first in part.reads]
+        own = [d if d.shape[0] == n else d[first : first + n] for d, first in designs]
+        values.append(Values(part.X, part.offset, [(Projection(d), ([], {})) for d in own]))
+    return arm.row_labels, arm.response.n_trials, values
+
+
+def _from_frame(arm: Arm, blocks: Sequence[Block], newdata: Any) -> Inputs:
+    """New rows of a model that has formulas."""
+    table, rows, values = Table(newdata, "newdata"), Alignment(), []
+    rows.add("newdata", len(table.index), table.index)
+    formulas = [part.formula for part in arm.parts if part.formula]
+    for part, formula in zip(arm.parts, formulas, strict=True):
+        X, offset, arguments = formula.read(table)
+        values.append(Values(X, offset, _projected(part, blocks, arguments, rows)))
+    return table.index, _trials(formulas[0].read_trials(table), rows), values
+
+
+def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any) -> Inputs:
+    """New rows of a model that was built from arrays."""
+    names = [blocks[number].name for part in arm.parts for number, _ in part.reads]
+    needed = names + [f"{part.prefix}offset" for part in arm.parts if part.offset is not None]
+    needed += [f"{part.prefix}X" for part in arm.parts if (part.X != 1).any()]
+    known = {"n_trials", *names, *(p.prefix + key for p in arm.parts for key in ("X", "offset"))}
+    if not isinstance(newdata, Mapping) or not set(needed) <= set(newdata) <= known or not newdata:
+        found = listed(newdata, 20) if isinstance(newdata, Mapping) else type(newdata).__name__
+        raise ModelError(
+            f"This model was built from arrays, so newdata is a mapping with the entries "
+            f"{listed(needed or ['X'], 20)}, and optionally 'n_trials'. Found: {found or 'none'}."
+        )
+    rows = Alignment()
+    projected = []
+    for part in arm.parts:
+        arguments = [_arguments(newdata[blocks[number].name]) for number, _ in part.reads]
+        projected.append(_projected(part, blocks, arguments, rows))
+    tables = [_table(part, newdata.get(f"{part.prefix}X"), rows) for part in arm.parts]
+    offsets = [rows.optional(newdata.get(k := f"{p.prefix}offset"), k) for p in arm.parts]
+    n_trials = _trials(newdata.get("n_trials"), rows)
+    values = [
+        Values(np.ones((rows.n, len(part.columns))) if X is None else X, offset, own)
+        for part, X, offset, own in zip(arm.parts, tables, offsets, projected, strict=True)
+    ]
+    return rows.labels, n_trials, values
+
+
+def _arguments(entry: Any) -> Arguments:
+    """A block's entry: its index, a tuple of its per-row arguments, or a mapping of them."""
+    if isinstance(entry, Mapping):
+        others = {key: value for key, value in entry.items() if key != "index"}
+        return _arguments(entry.get("index", ()))[0], others
+    return list(entry) if isinstance(entry, tuple) else [entry], {}
+
+
+def _projected(
+    part: Part, blocks: Sequence[Block], arguments: list[Arguments], rows: Alignment
+) -> list[tuple[Projection, Arguments]]:
+    result = []
+    for (number, _), (index, covariates) in zip(part.reads, arguments, strict=True):
+        projection = blocks[number].project(*index, **covariates)
+        for column in (*index, *covariates.values()):
+            what = f"the block {blocks[number].name!r}"
+            rows.add(what, projection.matrix.shape[0], _columns.row_labels(column))
+        result.append((projection, (index, covariates)))
+    return result
+
+
+def _table(part: Part, X: Any, rows: Alignment) -> Floats | None:
+    """New columns, matched by name when both the old and the new have names."""
+    if X is None:
+        return None
+    what = f"{part.prefix}X"
+    unnamed = part.columns == [f"x{j}" for j in range(len(part.columns))]
+    if (_columns.is_frame(X) or isinstance(X, Mapping)) and not unnamed:
+        names = {str(name): name for name in (X if isinstance(X, Mapping) else X.columns)}
+        if absent := [column for column in part.columns if column not in names]:
+            raise ModelError(f"The new {what} lacks the columns {listed(absent)}. Add them.")
+        wanted = [names[column] for column in part.columns]
+        X = {name: X[name] for name in wanted} if isinstance(X, Mapping) else X[wanted]
+    values = rows.matrix(X, what)[0]
+    if values.shape[1] != len(part.columns):
+        raise ModelError(
+            f"The new {what} has {values.shape[1]} columns. Give {len(part.columns)}, in the order "
+            f"{listed(part.columns, 20)}."
+        )
+    return values
+
+
+def _trials(given: Any, rows: Alignment) -> Floats | None:
+    n_trials = rows.optional(given, "n_trials")
+    if n_trials is not None and (bad := (n_trials < 0) | (n_trials % 1 != 0)).any():
+        row = _columns.shown(rows.labels[bad.argmax()])
+        raise ModelError(f"n_trials is {n_trials[bad][0]:g} in row {row}. Give a whole number.")
+    return n_trials

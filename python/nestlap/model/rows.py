@@ -1,0 +1,157 @@
+"""The linear predictors at a set of rows: `offset + X beta + design(theta) z + noise`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nestlap import _columns
+from nestlap._types import Floats, Ints
+from nestlap.blocks.base import Block, Projection
+from nestlap.model.arm import Arm
+from nestlap.model.newdata import Inputs
+from nestlap.model.scales import Scale
+
+Selection = slice | Ints | Sequence[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One block's effect on one predictor of the rows."""
+
+    block: Block
+    part: int
+    projection: Projection
+    theta: slice
+    """The block's share of the model's theta."""
+    scale: Scale | None
+    index: Sequence[Any]
+    covariates: Mapping[str, Any]
+
+    def take(self, units: Selection) -> "Reading":
+        """The effect on some of the rows."""
+        if type(self.projection) is Projection:
+            return replace(self, projection=Projection(self.projection.matrix[units]))
+        index = [_columns.take(column, units) for column in self.index]
+        others = {key: _columns.take(c, units) for key, c in self.covariates.items()}
+        projection = self.block.project(*index, **others)
+        return replace(self, projection=projection, index=index, covariates=others)
+
+    def factor(self, theta: Floats | None) -> float:
+        """What the block is multiplied by."""
+        return 1.0 if self.scale is None else self.scale.value(theta)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rows:
+    """Units of one arm, fitted or new. A unit has a row for each predictor of its family.
+
+    Every `theta` is the model's whole vector.
+    """
+
+    arm: Arm
+    labels: "pd.Index[Any]"
+    n_trials: Floats | None
+    offset: Floats
+    X: Floats
+    """Rows by all the model's coefficients."""
+    blocks: Sequence[Block]
+    readings: Sequence[Reading]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def varies(self) -> bool:
+        """Whether the values of `design` depend on theta."""
+        return any(r.projection.varies or (r.scale and r.scale.estimated) for r in self.readings)
+
+    def take(self, units: Selection) -> "Rows":
+        """Some of the units, at a cost in proportion to their number."""
+        width, p = len(self.arm.parts), self.X.shape[1]
+        offset = self.offset.reshape(len(self), width)[units].reshape(-1)
+        return replace(
+            self,
+            labels=self.labels[units],
+            n_trials=None if self.n_trials is None else self.n_trials[units],
+            offset=offset,
+            X=self.X.reshape(len(self), width, p)[units].reshape(len(offset), p),
+            readings=[reading.take(units) for reading in self.readings],
+        )
+
+    def design(self, theta: Floats) -> sparse.csr_array:
+        """Rows by the latent coordinates of all blocks, with the same pattern at every theta."""
+        return self._design(theta) if self.varies else self._constant_design
+
+    def block_design(self, block: Block, theta: Floats | None = None) -> sparse.csr_array:
+        """Rows by one block's coordinates. Without `theta`, an estimated scale is left out."""
+        shape, width = (len(self.offset), block.n_latent), len(self.arm.parts)
+        reading = next((r for r in self.readings if r.block is block), None)
+        if reading is None:
+            return sparse.csr_array(shape)
+        projection, scale = reading.projection, reading.scale
+        matrix = projection.matrix if theta is None else projection.design(theta[reading.theta])
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        if width == 1 and scale is None:
+            return matrix
+        starts = np.repeat(matrix.indptr, width)[width - 1 - reading.part :][: shape[0] + 1]
+        values = reading.factor(theta) * matrix.data
+        return sparse.csr_array((values, matrix.indices, starts), shape=shape)
+
+    def variance(self, theta: Floats) -> Floats:
+        """Each row's variance given the fitted fields, which new levels and times bring."""
+        total = np.zeros((len(self), len(self.arm.parts)))
+        for r in self.readings:
+            total[:, r.part] += r.factor(theta) ** 2 * r.projection.variance(theta[r.theta])
+        return total.reshape(-1)
+
+    def noise(self, theta: Floats, rng: np.random.Generator) -> Floats:
+        """One draw of that variation, joint over these rows but not over separate `take`s."""
+        total = np.zeros((len(self), len(self.arm.parts)))
+        for r in self.readings:
+            total[:, r.part] += r.factor(theta) * r.projection.noise(theta[r.theta], rng)
+        return total.reshape(-1)
+
+    @cached_property
+    def _constant_design(self) -> sparse.csr_array:
+        return self._design(None)
+
+    def _design(self, theta: Floats | None) -> sparse.csr_array:
+        pieces = [self.block_design(block, theta) for block in self.blocks]
+        if len(pieces) > 1:
+            return sparse.csr_array(sparse.hstack(pieces, format="csr"))
+        return pieces[0] if pieces else sparse.csr_array((len(self.offset), 0))
+
+
+def make_rows(
+    arm: Arm,
+    blocks: Sequence[Block],
+    scales: Mapping[int, Scale],
+    columns: tuple[int, int],
+    inputs: Inputs,
+) -> Rows:
+    """Lays out an arm's inputs. `columns` is its first coefficient and the model's total."""
+    labels, n_trials, values = inputs
+    linear = [part.linear(v.X, v.offset) for part, v in zip(arm.parts, values, strict=True)]
+    (X, offset), (start, p), width = linear[0], columns, len(linear)
+    if width > 1 or X.shape[1] < p:
+        X, offset = np.zeros((len(labels) * width, p)), np.empty(len(labels) * width)
+        for part, (own, own_offset) in enumerate(linear):
+            X[part::width, start : start + own.shape[1]], offset[part::width] = own, own_offset
+            start += own.shape[1]
+    axes = [0, *accumulate(block.theta_dim for block in blocks)]
+    readings = [
+        Reading(blocks[b], part, projection, slice(*axes[b : b + 2]), scales.get(b), *arguments)
+        for part, own_values in enumerate(values)
+        for (b, _), (projection, arguments) in zip(
+            arm.parts[part].reads, own_values.blocks, strict=True
+        )
+    ]
+    return Rows(arm, labels, n_trials, offset, X, blocks, readings)
