@@ -15,7 +15,7 @@ def expit(x):
 
 
 def ln_choose(n, k):
-    return mp.loggamma(n + 1) - mp.loggamma(k + 1) - mp.loggamma(n - k + 1)
+    return mp.loggamma(n + 1) - mp.loggamma(k + 1) - mp.loggamma(n - k + 1) if k else 0
 
 
 def ln_beta(a, b):
@@ -158,7 +158,7 @@ def test_coupled_gradients_and_hessians_hold_into_the_far_tails(family, density,
     _, slope, curvature = likelihood.evaluate(theta, eta)
     ours = [likelihood.pointwise(theta, eta), slope.reshape(-1, 2), -curvature.reshape(-1, 4)]
     orders = [(0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (1, 1), (0, 2)]
-    with mp.workdps(160):
+    with mp.workdps(40):
         exact = [mp.mpf(p) for p in parameters]
         expected = [
             [mp.diff(lambda a, b, y=y: density(mp.mpf(y), a, b, *exact), x, k) for k in orders]

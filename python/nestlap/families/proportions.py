@@ -101,10 +101,21 @@ class BetaBinomial(_Trials):
         return _binomial(rng, n_trials, rng.beta(*_shapes(eta, self._natural(theta)[0])))
 
     def cdf(self, response: Response, eta: Floats, theta: Floats) -> Floats:
-        from scipy import stats
-
-        shapes = _shapes(eta, self._natural(theta)[0])
-        return np.asarray(stats.betabinom.cdf(response.y, response.trials, *shapes))
+        # Probabilities are added up by recurrence. With the largest y first, the units that still
+        # need a term are a shrinking prefix.
+        inside = np.flatnonzero((response.y >= 0) & (response.y < response.trials))
+        order = inside[np.argsort(-response.y[inside])]
+        y, n = response.y[order], response.trials[order]
+        a, b = _shapes(eta[..., order], self._natural(theta)[0])
+        log_mass = special.betaln(a, b + n) - special.betaln(a, b)
+        total = np.exp(log_mass)
+        for k, live in enumerate(np.searchsorted(-y, -np.arange(y.max(initial=0)))):
+            rest, at = n[:live] - k, np.s_[..., :live]
+            log_mass[at] += np.log(a[at] + k) + np.log(rest / (k + 1) / (b[at] + rest - 1))
+            total[at] += np.exp(log_mass[at])
+        result = np.zeros_like(eta) + (response.y >= response.trials)
+        result[..., order] = np.minimum(total, 1)
+        return result
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,17 @@ impl<L: Link> Kernel for Binomial<L> {
     }
 
     #[inline(always)]
-    fn terms(&self, [successes, failures, entropy]: Row, eta: f64) -> Jet {
-        L::outcomes(successes, failures, eta) + entropy
+    fn terms(&self, row: Row, eta: f64) -> Jet {
+        self.tail(row, eta, self.head(eta))
+    }
+
+    #[inline(always)]
+    fn head(&self, eta: f64) -> f64 {
+        L::head(eta)
+    }
+
+    #[inline(always)]
+    fn tail(&self, [successes, failures, entropy]: Row, eta: f64, head: f64) -> Jet {
+        L::tail(successes, failures, eta, head) + entropy
     }
 }

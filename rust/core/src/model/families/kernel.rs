@@ -38,6 +38,19 @@ pub trait Kernel: 'static {
 
     /// The rest, with its derivatives in `eta`. Inline it always, so that it joins the vector loop.
     fn terms(&self, row: Row, eta: f64) -> Jet;
+
+    /// Optionally, the first step of `terms`, to be taken in a loop of its own. Processors overlap
+    /// two short chains of arithmetic better than one long one.
+    #[inline(always)]
+    fn head(&self, _eta: f64) -> f64 {
+        0.0
+    }
+
+    /// `terms`, given its [`head`](Self::head).
+    #[inline(always)]
+    fn tail(&self, row: Row, eta: f64, _head: f64) -> Jet {
+        self.terms(row, eta)
+    }
 }
 
 /// A kernel of counts whose `constant` is zero at a count of zero.

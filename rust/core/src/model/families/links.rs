@@ -8,13 +8,26 @@ use crate::special::normal_cdf;
 /// A map from a predictor to a probability `p`.
 pub trait Link: 'static {
     /// `successes ln p + failures ln(1 - p)`.
-    fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet;
+    #[inline(always)]
+    fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet {
+        Self::tail(successes, failures, eta, Self::head(eta))
+    }
+
+    /// The exponential that `outcomes` starts from.
+    fn head(eta: f64) -> f64;
+
+    /// `outcomes`, given its head.
+    fn tail(successes: f64, failures: f64, eta: f64, head: f64) -> Jet;
 }
 
 /// The logistic function at `eta` and at `-eta`, and `ln(1 + exp(-|eta|))`.
 #[inline(always)]
 pub fn logistic(eta: f64) -> (f64, f64, f64) {
-    let odds = exp(-eta.abs());
+    logistic_from(eta, Logit::head(eta))
+}
+
+#[inline(always)]
+fn logistic_from(eta: f64, odds: f64) -> (f64, f64, f64) {
     let larger = 1.0 / (1.0 + odds);
     let smaller = odds * larger;
     let (p, q) = if eta > 0.0 { (larger, smaller) } else { (smaller, larger) };
@@ -34,13 +47,18 @@ pub struct Logit;
 
 impl Link for Logit {
     #[inline(always)]
-    fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet {
-        let (p, q, tail) = logistic(eta);
+    fn head(eta: f64) -> f64 {
+        exp(-eta.abs())
+    }
+
+    #[inline(always)]
+    fn tail(successes: f64, failures: f64, eta: f64, odds: f64) -> Jet {
+        let (p, q, log) = logistic_from(eta, odds);
         let (n, v) = (successes + failures, p * q);
         let against = if eta > 0.0 { -failures } else { successes };
         let d2 = -n * v;
         let slope = successes * q - failures * p;
-        Jet([against * eta - n * tail, slope, d2, d2 * (q - p), d2 * (1.0 - 6.0 * v)])
+        Jet([against * eta - n * log, slope, d2, d2 * (q - p), d2 * (1.0 - 6.0 * v)])
     }
 }
 
@@ -48,17 +66,25 @@ pub struct Probit;
 
 impl Link for Probit {
     #[inline(always)]
-    fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet {
+    fn head(eta: f64) -> f64 {
+        exp(-0.5 * eta * eta - LN_ROOT_TAU)
+    }
+
+    #[inline(always)]
+    fn tail(successes: f64, failures: f64, eta: f64, density: f64) -> Jet {
         let side = |count: f64, sign: f64| {
-            if count == 0.0 { Jet::ZERO } else { ln_normal_cdf(sign * eta).stretched(sign) * count }
+            if count == 0.0 {
+                Jet::ZERO
+            } else {
+                ln_normal_cdf(sign * eta, density).stretched(sign) * count
+            }
         };
         side(successes, 1.0) + side(failures, -1.0)
     }
 }
 
-/// `ln Φ(x)`.
-fn ln_normal_cdf(x: f64) -> Jet {
-    let ln_density = -0.5 * x * x - LN_ROOT_TAU;
+/// `ln Φ(x)`, given the density there.
+fn ln_normal_cdf(x: f64, density: f64) -> Jet {
     if x < -4.0 {
         // Φ / φ = ∫ exp(x u - u² / 2) du over u > 0, so its log has the cumulants of u for
         // derivatives. Successive moments of u have ratios c(k) = k / (c(k + 1) - x).
@@ -69,11 +95,11 @@ fn ln_normal_cdf(x: f64) -> Jet {
         let c1 = 1.0 / (c2 - x);
         let moments = Jet([1.0, c1, c1 * c2, c1 * c2 * c3, c1 * c2 * c3 * c4]);
         let cumulants = Jet([-(c1 - x).ln(), 1.0, -1.0, 2.0, -6.0]).of(moments);
-        return cumulants + Jet([ln_density, -x, -1.0, 0.0, 0.0]);
+        return cumulants + Jet([-0.5 * x * x - LN_ROOT_TAU, -x, -1.0, 0.0, 0.0]);
     }
     let tail = normal_cdf(-x.abs());
     let (cdf, value) = if x > 0.0 { (1.0 - tail, (-tail).ln_1p()) } else { (tail, tail.ln()) };
-    let d1 = exp(ln_density) / cdf;
+    let d1 = density / cdf;
     let gap = x + d1;
     let d2 = -d1 * gap;
     let d3 = -d2 * gap - d1 * (1.0 + d2);
@@ -84,18 +110,23 @@ pub struct Cloglog;
 
 impl Link for Cloglog {
     #[inline(always)]
-    fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet {
-        ln_any_event(eta).times(successes) - Jet([exp(eta); 5]).times(failures)
+    fn head(eta: f64) -> f64 {
+        exp(eta)
+    }
+
+    #[inline(always)]
+    fn tail(successes: f64, failures: f64, eta: f64, hazard: f64) -> Jet {
+        ln_any_event(eta, hazard).times(successes) - Jet([hazard; 5]).times(failures)
     }
 }
 
 /// `ln(1 - exp(-m))` as a function of `ln m`.
 #[inline(always)]
-pub fn ln_any_event(ln_m: f64) -> Jet {
+pub fn ln_any_event(ln_m: f64, m: f64) -> Jet {
     const SERIES: [f64; 5] =
         [1.0 / 24.0, -1.0 / 2880.0, 1.0 / 181_440.0, -1.0 / 9_676_800.0, 1.0 / 479_001_600.0];
     // Past this the result is zero to rounding, and short of it nothing is subnormal, which is slow.
-    let m = exp(ln_m).clamp(0.0, 600.0);
+    let m = m.clamp(0.0, 600.0);
     // For small m, ln m - m / 2 + ln(sinh(m / 2) / (m / 2)), the last as a series in m².
     let (mut series, mut power) = (Jet::line(ln_m, 1.0) - Jet([0.5 * m; 5]), 1.0);
     for (k, c) in SERIES.iter().enumerate() {

@@ -31,8 +31,18 @@ impl Kernel for NegativeBinomial {
     }
 
     #[inline(always)]
-    fn terms(&self, [y, ..]: Row, eta: f64) -> Jet {
-        Logit::outcomes(y, self.phi, eta - self.ln_phi)
+    fn terms(&self, row: Row, eta: f64) -> Jet {
+        self.tail(row, eta, self.head(eta))
+    }
+
+    #[inline(always)]
+    fn head(&self, eta: f64) -> f64 {
+        Logit::head(eta - self.ln_phi)
+    }
+
+    #[inline(always)]
+    fn tail(&self, [y, ..]: Row, eta: f64, head: f64) -> Jet {
+        Logit::tail(y, self.phi, eta - self.ln_phi, head)
     }
 }
 

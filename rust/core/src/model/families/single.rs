@@ -1,11 +1,13 @@
 //! The likelihood of a kernel that reads one predictor: vector loops over the units.
 
+use super::jet::Jet;
 use super::kernel::Kernel;
 use super::lanes::{RUN, Sum, dispatch};
 use super::units::Units;
 use super::{Dispersion, Observations};
 use crate::Result;
 use crate::model::{Likelihood, hyperparameters_from};
+use std::iter::zip;
 use std::sync::Arc;
 
 struct Single<K> {
@@ -22,32 +24,50 @@ pub fn single<K: Kernel>(
 }
 
 impl<K: Kernel> Single<K> {
-    /// Hands `write` the weighted derivatives of each unit from `start` on, one per `eta`.
+    /// Writes the weighted values of the units from `start` on, and hands each one's derivatives to
+    /// `write` with its place in `out`. Iterators keep bounds checks out of the vector loops.
     #[inline(always)]
-    fn each(&self, kernel: &K, start: usize, eta: &[f64], mut write: impl FnMut(usize, [f64; 5])) {
-        let n = eta.len();
-        let [a, b, c] = self.units.columns(start, n);
-        if let Some(weights) = self.units.weights(start, n) {
-            for i in 0..n {
-                write(i, kernel.terms([a[i], b[i], c[i]], eta[i]).times(weights[i]).0);
+    fn run<T>(
+        &self,
+        (kernel, start): (&K, usize),
+        eta: &[f64],
+        values: &mut [f64],
+        out: impl Iterator<Item = T>,
+        write: impl Fn(T, [f64; 5]),
+    ) {
+        for (head, &eta) in zip(&mut *values, eta) {
+            *head = kernel.head(eta);
+        }
+        let units = zip(zip(self.units.rows(start), eta), zip(values, out));
+        if let Some(weights) = self.units.weights(start) {
+            for (((row, &eta), (value, place)), &weight) in zip(units, weights) {
+                let Jet(terms) = kernel.tail(row, eta, *value).times(weight);
+                *value = terms[0];
+                write(place, terms);
             }
         } else {
-            for i in 0..n {
-                write(i, kernel.terms([a[i], b[i], c[i]], eta[i]).0);
+            for ((row, &eta), (value, place)) in units {
+                let Jet(terms) = kernel.tail(row, eta, *value);
+                *value = terms[0];
+                write(place, terms);
             }
         }
     }
 
+    /// Writes the two derivatives that `pick` chooses, and returns the total.
     #[inline(always)]
-    fn total(&self, kernel: K, eta: &[f64], slope: &mut [f64], curvature: &mut [f64]) -> f64 {
-        let (mut sum, mut values) = (Sum::default(), [0.0; RUN]);
+    fn pass(
+        &self,
+        theta: &[f64],
+        eta: &[f64],
+        [first, second]: [&mut [f64]; 2],
+        pick: impl Fn([f64; 5]) -> (f64, f64),
+    ) -> f64 {
+        let (kernel, mut sum, mut values) = (self.units.kernel(theta), Sum::default(), [0.0; RUN]);
         for (run, eta) in eta.chunks(RUN).enumerate() {
-            let (start, n) = (run * RUN, eta.len());
-            let (slope, curvature) = (&mut slope[start..][..n], &mut curvature[start..][..n]);
-            let values = &mut values[..n];
-            self.each(&kernel, start, eta, |i, d| {
-                (values[i], slope[i], curvature[i]) = (d[0], d[1], -d[2]);
-            });
+            let (start, values) = (run * RUN, &mut values[..eta.len()]);
+            let out = zip(&mut first[start..], &mut second[start..]);
+            self.run((&kernel, start), eta, values, out, |(a, b), terms| (*a, *b) = pick(terms));
             sum.extend(values);
         }
         sum.total()
@@ -75,10 +95,9 @@ impl<K: Kernel> Likelihood for Single<K> {
         curvature: &mut [f64],
     ) -> Result<f64> {
         self.units.check(1, &[eta.len(), slope.len(), curvature.len()])?;
-        let kernel = self.units.kernel(theta);
         Ok(dispatch(
             #[inline(always)]
-            || self.total(kernel, eta, slope, curvature),
+            || self.pass(theta, eta, [slope, curvature], |d| (d[1], -d[2])),
         ))
     }
 
@@ -90,26 +109,18 @@ impl<K: Kernel> Likelihood for Single<K> {
         fourth: &mut [f64],
     ) -> Result<bool> {
         self.units.check(1, &[eta.len(), third.len(), fourth.len()])?;
-        let kernel = self.units.kernel(theta);
         dispatch(
             #[inline(always)]
-            move || {
-                let (third, fourth) = (&mut third[..eta.len()], &mut fourth[..eta.len()]);
-                self.each(&kernel, 0, eta, |i, d| (third[i], fourth[i]) = (d[3], d[4]));
-            },
+            || _ = self.pass(theta, eta, [third, fourth], |d| (d[3], d[4])),
         );
         Ok(true)
     }
 
     fn pointwise(&self, theta: &[f64], eta: &[f64], out: &mut [f64]) -> Result<()> {
         self.units.check(1, &[eta.len(), out.len()])?;
-        let (kernel, values) = (self.units.kernel(theta), &mut *out);
         dispatch(
             #[inline(always)]
-            move || {
-                let values = &mut values[..eta.len()];
-                self.each(&kernel, 0, eta, |i, d| values[i] = d[0]);
-            },
+            || self.run((&self.units.kernel(theta), 0), eta, out, 0..eta.len(), |_, _| ()),
         );
         self.units.add_constants(theta, out);
         Ok(())

@@ -1,12 +1,13 @@
 //! A family's data and parameters, laid out for passes over the units.
 
-use super::kernel::{Class, Kernel};
+use super::kernel::{Class, Kernel, Row};
 use super::lanes::Sum;
 use super::{Dispersion, Observations};
 use crate::Result;
 use crate::error::require;
 use crate::model::{Domain, Param, Params, hyperparameters_from};
 use std::collections::BTreeMap;
+use std::iter::zip;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
@@ -80,23 +81,23 @@ impl<K: Kernel> Units<K> {
         K::at(&self.params.natural(theta))
     }
 
-    /// The columns of `n` units from `start` on.
+    /// The rows from unit `start` on.
     #[inline(always)]
-    pub fn columns(&self, start: usize, n: usize) -> [&[f64]; 3] {
+    pub fn rows(&self, start: usize) -> impl Iterator<Item = Row> {
         let [a, b, c] = &self.columns;
-        [&a[start..][..n], &b[start..][..n], &c[start..][..n]]
+        zip(zip(&a[start..], &b[start..]), &c[start..]).map(|((&a, &b), &c)| [a, b, c])
     }
 
-    /// The weights of those units, if there are any.
+    /// The weights from unit `start` on, if there are any.
     #[inline(always)]
-    pub fn weights(&self, start: usize, n: usize) -> Option<&[f64]> {
-        self.weights.as_ref().map(|weights| &weights[start..][..n])
+    pub fn weights(&self, start: usize) -> Option<&[f64]> {
+        self.weights.as_ref().map(|weights| &weights[start..])
     }
 
-    /// The classes of those units, which are zero for the zeros that were set apart.
+    /// Whether each unit from `start` on is a zero that was set apart.
     #[inline(always)]
-    pub fn classes(&self, start: usize, n: usize) -> &[u32] {
-        &self.class_of[start..][..n]
+    pub fn apart(&self, start: usize) -> impl Iterator<Item = bool> {
+        self.class_of[start..].iter().map(|&place| place == 0)
     }
 
     fn weight(&self, i: usize) -> f64 {

@@ -2,6 +2,7 @@
 //!
 //! A unit reads the kernel's `eta`, then `zeta`, the logit of the probability of a structural zero.
 
+use super::elementary::exp;
 use super::jet::Jet;
 use super::kernel::{Class, Count, Kernel, Row};
 use super::lanes::{RUN, Sum, dispatch};
@@ -10,6 +11,7 @@ use super::units::Units;
 use super::{Dispersion, Observations};
 use crate::Result;
 use crate::model::{Likelihood, hyperparameters_from};
+use std::iter::zip;
 use std::sync::Arc;
 
 /// A count given that it is positive.
@@ -38,7 +40,8 @@ impl<K: Count> Kernel for Truncated<K> {
     #[inline(always)]
     fn terms(&self, row: Row, eta: f64) -> Jet {
         let ln_hazard = self.0.ln_hazard(eta);
-        self.0.terms(row, eta) - ln_any_event(ln_hazard.value()).of(ln_hazard)
+        self.0.terms(row, eta)
+            - ln_any_event(ln_hazard.value(), exp(ln_hazard.value())).of(ln_hazard)
     }
 }
 
@@ -87,22 +90,24 @@ fn mix(Jet([base, d1, d2, ..]): Jet, zeta: f64, zero: bool, inflated: bool) -> T
 }
 
 impl<K: Kernel, const INFLATED: bool> Zeros<K, INFLATED> {
-    /// Hands `write` the first unit of each run, and that run's weighted terms by column.
+    /// Hands `write` the weighted terms of up to [`RUN`] units from `start` on, each with its place.
     #[inline(always)]
-    fn each(&self, theta: &[f64], eta: &[f64], mut write: impl FnMut(usize, [&[f64]; 6])) {
-        let (kernel, mut out) = (self.units.kernel(theta), [[0.0; RUN]; 6]);
-        for (run, eta) in eta.as_chunks::<2>().0.chunks(RUN).enumerate() {
-            let (start, n) = (run * RUN, eta.len().min(RUN));
-            let ([a, b, c], classes) = (self.units.columns(start, n), self.units.classes(start, n));
-            let weights = self.units.weights(start, n).unwrap_or(&[1.0; RUN][..n]);
-            for i in 0..n {
-                let base = kernel.terms([a[i], b[i], c[i]], eta[i][0]);
-                let terms = mix(base, eta[i][1], classes[i] == 0, INFLATED);
-                for (column, term) in out.iter_mut().zip(terms) {
-                    column[i] = if weights[i] == 0.0 { 0.0 } else { weights[i] * term };
-                }
+    fn run<T>(
+        &self,
+        (kernel, start): (&K, usize),
+        eta: &[f64],
+        out: impl Iterator<Item = T>,
+        write: impl Fn(T, Terms),
+    ) {
+        let weights = self.units.weights(start).unwrap_or(&[1.0; RUN]);
+        let units = zip(zip(self.units.rows(start), self.units.apart(start)), weights);
+        let inputs = zip(units, eta[2 * start..].as_chunks().0);
+        for ((((row, zero), &weight), &[eta, zeta]), place) in zip(inputs, out) {
+            let mut terms = mix(kernel.terms(row, eta), zeta, zero, INFLATED);
+            for term in &mut terms {
+                *term = if weight == 0.0 { 0.0 } else { weight * *term };
             }
-            write(start, out.each_ref().map(|column| &column[..n]));
+            write(place, terms);
         }
     }
 }
@@ -130,33 +135,34 @@ impl<K: Kernel, const INFLATED: bool> Likelihood for Zeros<K, INFLATED> {
         self.units.check(2, &[eta.len(), slope.len()])?;
         self.units.check(4, &[curvature.len()])?;
         let (slope, curvature) = (slope.as_chunks_mut().0, curvature.as_chunks_mut().0);
-        let mut sum = Sum::default();
-        dispatch(
-            #[inline(always)]
-            || {
-                self.each(theta, eta, |start, [values, mean, zero, first, cross, second]| {
-                    sum.extend(values);
-                    for i in 0..values.len() {
-                        slope[start + i] = [mean[i], zero[i]];
-                        curvature[start + i] = [first[i], cross[i], cross[i], second[i]];
-                    }
-                });
-            },
-        );
+        let (kernel, mut sum, mut values) = (self.units.kernel(theta), Sum::default(), [0.0; RUN]);
+        for start in (0..self.units.len()).step_by(RUN) {
+            let values = &mut values[..RUN.min(self.units.len() - start)];
+            let out = zip(&mut *values, zip(&mut slope[start..], &mut curvature[start..]));
+            dispatch(
+                #[inline(always)]
+                || {
+                    self.run((&kernel, start), eta, out, |(value, (slope, curvature)), t| {
+                        (*value, *slope, *curvature) =
+                            (t[0], [t[1], t[2]], [t[3], t[4], t[4], t[5]]);
+                    });
+                },
+            );
+            sum.extend(values);
+        }
         Ok(sum.total())
     }
 
     fn pointwise(&self, theta: &[f64], eta: &[f64], out: &mut [f64]) -> Result<()> {
         self.units.check(2, &[eta.len()])?;
         self.units.check(1, &[out.len()])?;
-        dispatch(
-            #[inline(always)]
-            || {
-                self.each(theta, eta, |start, [values, ..]| {
-                    out[start..][..values.len()].copy_from_slice(values)
-                })
-            },
-        );
+        let kernel = self.units.kernel(theta);
+        for (run, out) in out.chunks_mut(RUN).enumerate() {
+            dispatch(
+                #[inline(always)]
+                || self.run((&kernel, run * RUN), eta, out.iter_mut(), |value, t| *value = t[0]),
+            );
+        }
         self.units.add_constants(theta, out);
         Ok(())
     }
