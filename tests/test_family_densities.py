@@ -158,7 +158,7 @@ def test_coupled_gradients_and_hessians_hold_into_the_far_tails(family, density,
     _, slope, curvature = likelihood.evaluate(theta, eta)
     ours = [likelihood.pointwise(theta, eta), slope.reshape(-1, 2), -curvature.reshape(-1, 4)]
     orders = [(0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (1, 1), (0, 2)]
-    with mp.workdps(40):
+    with mp.workdps(160):
         exact = [mp.mpf(p) for p in parameters]
         expected = [
             [mp.diff(lambda a, b, y=y: density(mp.mpf(y), a, b, *exact), x, k) for k in orders]
