@@ -15,9 +15,8 @@ os.environ["OMP_THREAD_LIMIT"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.spatial import Delaunay
-
 from nestlap import _core
+from scipy.spatial import Delaunay
 
 
 def graph(n: int, first: np.ndarray, second: np.ndarray) -> sp.csr_array:

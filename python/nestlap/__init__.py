@@ -2,6 +2,21 @@
 
 from nestlap import datasets, families, priors
 from nestlap._core import __version__
+from nestlap.blocks import (
+    ar1,
+    bym2,
+    car,
+    icar,
+    iid,
+    kronecker,
+    matern,
+    mesh,
+    replicate,
+    rw1,
+    rw2,
+    s,
+    slopes,
+)
 from nestlap.blocks.closure import tgmrf
 from nestlap.blocks.native import get_include, tgmrf_native
 from nestlap.diagnostics.chains import check_diagnostics, mcmc_diagnostics
@@ -17,16 +32,29 @@ __all__ = [
     "Model",
     "ModelError",
     "__version__",
+    "ar1",
+    "bym2",
+    "car",
     "check_diagnostics",
     "convergence_status",
     "datasets",
     "families",
     "get_include",
+    "icar",
+    "iid",
     "joint",
+    "kronecker",
+    "matern",
     "mcmc_diagnostics",
+    "mesh",
     "priors",
     "psis",
     "read_graph",
+    "replicate",
+    "rw1",
+    "rw2",
+    "s",
+    "slopes",
     "tgmrf",
     "tgmrf_native",
     "weighted_status",

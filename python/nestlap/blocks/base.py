@@ -1,6 +1,8 @@
 """What a model needs from a latent block."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,10 +12,12 @@ from scipy import sparse
 
 from nestlap import _core
 from nestlap._types import Floats
+from nestlap.errors import ModelError
 
 
 class Projection:
-    """A block's effect on new rows: `design(theta) @ z` plus noise that no data have seen.
+    """A block's effect on new rows: `offset(theta) + design(theta) @ z`, plus noise that no data
+    have seen.
 
     This class serves rows that read the fitted field alone. Every `theta` is the block's own.
     """
@@ -27,6 +31,10 @@ class Projection:
     def design(self, theta: Floats) -> sparse.csr_array:
         """New rows by latent coordinates."""
         return self.matrix
+
+    def offset(self, theta: Floats) -> Floats | float:
+        """The part of each row's mean that comes from the prior mean, not the fitted field."""
+        return 0.0
 
     def variance(self, theta: Floats) -> Floats | float:
         """Each row's variance given the fitted field."""
@@ -46,6 +54,8 @@ class Block(ABC):
     name: str
     levels: "pd.Index[Any]"
     """The labels of the rows of `fit.latent(name)`."""
+    row_labels: "pd.Index[Any] | None" = None
+    """The pandas index that the observations came with, if any."""
 
     @abstractmethod
     def build(self) -> _core.Block:
@@ -71,6 +81,29 @@ class Block(ABC):
         """This block with unset priors chosen for a predictor whose typical spread is `scale`."""
         return self
 
+    def renamed(self, name: str) -> Self:
+        """This block under another name."""
+        return self._changed(name=name)
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        """One field with this block's priors, read by its rows and then by those of `others`."""
+        raise ModelError(f"The block {self.name!r} cannot be shared. Give each its own name.")
+
+    def trend(self) -> Floats | None:
+        """Each observation's value of a direction that the prior leaves flat, if there is one."""
+        return None
+
+    def refined(self, estimates: Mapping[str, float]) -> Self | None:
+        """A finer block, if a mesh of our own choosing is too coarse for these estimates.
+
+        `estimates` holds posterior medians, by the names that `summary()` uses.
+        """
+        return None
+
+    def concerns(self, estimates: Mapping[str, float]) -> list[str]:
+        """Reasons to doubt this block's discretisation, given those estimates."""
+        return []
+
     def qualified(self, parameter: str) -> str:
         """A parameter's name in results."""
         return f"{self.name}.{parameter}"
@@ -79,6 +112,11 @@ class Block(ABC):
     def core(self) -> _core.Block:
         """The Rust block, built once."""
         return self.build()
+
+    @property
+    def n_rows(self) -> int:
+        """The number of observations."""
+        return int(self.design().shape[0])
 
     @property
     def n_latent(self) -> int:
@@ -94,6 +132,12 @@ class Block(ABC):
     def theta_dim(self) -> int:
         """The number of free hyperparameters."""
         return len(self.theta_names)
+
+    def _changed(self, **attributes: Any) -> Self:
+        """A copy with other attributes, and no Rust block yet."""
+        block = copy.copy(self)
+        vars(block).update(attributes)
+        return block
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "core"}

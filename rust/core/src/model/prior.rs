@@ -116,7 +116,7 @@ impl Prior {
     }
 
     /// Refuses numbers that define no distribution.
-    pub(super) fn check(&self, name: &str) -> Result<()> {
+    pub(crate) fn check(&self, name: &str) -> Result<()> {
         let positive = |x: f64| x > 0.0 && x.is_finite();
         let valid = match *self {
             Self::Fixed(value) => value.is_finite(),

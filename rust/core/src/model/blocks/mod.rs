@@ -1,1 +1,40 @@
 //! The built-in latent blocks.
+
+mod ar1;
+mod bym2;
+mod car;
+mod cholesky;
+mod field;
+mod icar;
+mod kronecker;
+mod matern;
+mod mesh;
+mod meshing;
+mod pc_mix;
+mod reduced;
+mod slopes;
+mod structure;
+mod walk;
+
+pub use ar1::Ar1;
+pub use bym2::Bym2;
+pub use car::Car;
+pub use field::PriorField;
+pub use kronecker::Kronecker;
+pub use matern::Matern;
+pub use mesh::Mesh;
+pub use meshing::MeshOptions;
+pub use reduced::Reduced;
+pub use slopes::Slopes;
+pub use structure::{Scaled, Structure};
+pub use walk::Walk;
+
+use super::{Domain, Param, Prior};
+use crate::Result;
+
+/// A parameter's prior, and its starting value on the natural scale.
+pub type Setting = (Prior, f64);
+
+fn param(name: &str, domain: Domain, (prior, start): Setting) -> Result<Param> {
+    Param::new(name, domain, prior, start)
+}

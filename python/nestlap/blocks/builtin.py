@@ -1,0 +1,230 @@
+"""What the built-in blocks share: a name, priors with defaults, and a covariate to multiply."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nestlap import _columns, _core
+from nestlap._types import Floats, Ints
+from nestlap.blocks._matrices import scaled
+from nestlap.blocks.base import Block, Projection
+from nestlap.blocks.unseen import Unseen, Weighted
+from nestlap.errors import ModelError
+from nestlap.priors import Exponential, Prior
+
+Setting = tuple[Prior, float]
+"""A prior and a starting value."""
+
+
+@contextmanager
+def naming(term: str) -> Iterator[None]:
+    """Says which term an error from the core or from a graph is about."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{term}: {error}") from None
+
+
+def chosen_name(name: Any, default: Any, kind: str) -> str:
+    """The name given, or else the default, or else the kind of block."""
+    if name is None:
+        return default if isinstance(default, str) and default else kind
+    if not (isinstance(name, str) and name):
+        raise ModelError(f"{kind}: name must be a non-empty string, not {name!r}.")
+    return name
+
+
+def common_labels(term: str, *labels: "pd.Index[Any] | None") -> "pd.Index[Any] | None":
+    """The pandas index that a block's columns share."""
+    known = [each for each in labels if each is not None]
+    if not all(each.equals(known[0]) for each in known[1:]):
+        raise ModelError(
+            f"{term}: its columns have different pandas indexes, so their rows may not match. "
+            "Take them from one data frame, or pass arrays."
+        )
+    return known[0] if known else None
+
+
+def sorted_levels(labels: "pd.Index[Any]") -> tuple[Ints, "pd.Index[Any]"]:
+    """Each label's place among the distinct labels, and those in rising order."""
+    if labels.dtype.kind == "i":
+        values = labels.to_numpy()
+        low = int(values.min())
+        if int(values.max()) - low < 4 * len(values):  # Counting beats hashing and sorting.
+            shifted = values.astype(np.intp, copy=False) - low
+            present = np.bincount(shifted) > 0
+            return (np.cumsum(present) - 1)[shifted], pd.Index(np.flatnonzero(present) + low)
+    codes, levels = labels.factorize(sort=True)
+    return codes, pd.Index(levels, tupleize_cols=False)
+
+
+class BuiltIn(Block):
+    """A block whose rows are `by` times a reading of the field."""
+
+    kind: ClassVar[str]
+    arguments: ClassVar[tuple[str, ...]] = ("index",)
+    """The names of the per-row arguments."""
+
+    def __init__(
+        self, columns: Sequence[Any], by: Any, name: Any, given: Mapping[str, Prior | None]
+    ) -> None:
+        self.name = chosen_name(name, getattr(columns[0], "name", None), self.kind)
+        for parameter, prior in given.items():
+            if not (prior is None or isinstance(prior, Prior)):
+                raise ModelError(
+                    f"{self.term}: the prior of {parameter} must come from nl.priors, not "
+                    f"{prior!r:.60}. For a known value use nl.priors.Fixed."
+                )
+        self.given, self.scale = dict(given), 1.0
+        self._place(*columns)
+        self.by = self._covariate(by, self.n_rows)
+        self.row_labels = common_labels(self.term, *map(_columns.row_labels, (*columns, by)))
+
+    @abstractmethod
+    def _place(self, *columns: Any) -> None:
+        """Sets the levels, and how the rows read them, from the per-row arguments."""
+
+    @abstractmethod
+    def _placed(self) -> tuple[Any, ...]:
+        """The per-row arguments, as `_place` understood them."""
+
+    @abstractmethod
+    def _field(self) -> _core.Block:
+        """The Rust block."""
+
+    @abstractmethod
+    def _rows(self) -> sparse.csr_array:
+        """The design without `by`."""
+
+    @abstractmethod
+    def _project(self, *columns: Any) -> Projection:
+        """The projection without `by`."""
+
+    def _defaults(self) -> dict[str, Setting]:
+        """Each parameter's default prior, and its starting value."""
+        return {"sd": self._sd_default(self.typical)}
+
+    @staticmethod
+    def _sd_default(typical: float) -> Setting:
+        return Exponential(1 / typical), 0.5 * typical
+
+    @property
+    def term(self) -> str:
+        """The block as messages name it."""
+        return self.kind if self.name == self.kind else f"{self.kind}({self.name})"
+
+    @property
+    def typical(self) -> float:
+        """The size of field whose effect is as large as the predictor's spread."""
+        if self.by is None or not self.by.any():
+            return self.scale
+        return self.scale / float(np.sqrt(np.mean(self.by**2)))
+
+    def build(self) -> _core.Block:
+        with naming(self.term):
+            return self._field()
+
+    def design(self) -> sparse.csr_array:
+        return scaled(self._rows(), self.by)
+
+    def project(self, *index: Any, by: Any = None, **named: Any) -> Projection:
+        columns = [
+            *index,
+            *(named.pop(key) for key in self.arguments[len(index) :] if key in named),
+        ]
+        if named or len(columns) != len(self.arguments) or (by is None) != (self.by is None):
+            wanted = [*self.arguments, *([] if self.by is None else ["by"])]
+            raise ModelError(f"{self.term}: new rows need exactly {_columns.listed(wanted)}.")
+        projection = self._project(*columns)
+        by = self._covariate(by, projection.matrix.shape[0])
+        if by is None:
+            return projection
+        if isinstance(projection, Unseen):
+            return Weighted(projection, by)
+        return Projection(scaled(projection.matrix, by))
+
+    def priors(self) -> dict[str, str]:
+        return {self.qualified(name): str(prior) for name, (prior, _) in self._settings().items()}
+
+    def with_defaults(self, scale: float) -> Self:
+        return self if scale == self.scale else self._changed(scale=scale)
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        blocks = [self, *others]
+        if any(
+            type(other) is not type(self) or other._shape() != self._shape() for other in others
+        ):
+            raise ModelError(
+                f"{self.term}: blocks that share a name are one field, so they need the same kind "
+                "and options. Make them alike, or give each its own name."
+            )
+        block = self._changed(row_labels=None)
+        block._place(*map(_stacked, zip(*(each._placed() for each in blocks), strict=True)))
+        if any(each.by is not None for each in blocks):
+            block.by = np.concatenate([np.ones(b.n_rows) if b.by is None else b.by for b in blocks])
+        return block
+
+    def __repr__(self) -> str:
+        return f"<block {self.term}: {self.n_rows} rows, {len(self.levels)} levels>"
+
+    def _shape(self) -> Any:
+        """The options that two blocks must agree on to be one field."""
+        return None
+
+    def _settings(self) -> dict[str, Setting]:
+        defaults = self._defaults().items()
+        return {name: (self.given.get(name) or prior, start) for name, (prior, start) in defaults}
+
+    def _specs(self) -> list[tuple[tuple[str, list[float]], float]]:
+        """The settings as the core reads them."""
+        return [(prior.spec, start) for prior, start in self._settings().values()]
+
+    def _values(self, free: Mapping[str, float]) -> dict[str, float]:
+        """Every parameter's value, given those of the free ones by their names in results."""
+        specs = {name: prior.spec for name, (prior, _) in self._settings().items()}
+        return {
+            name: numbers[0] if kind == "fixed" else free[self.qualified(name)]
+            for name, (kind, numbers) in specs.items()
+        }
+
+    def _natural(self, theta: Floats) -> dict[str, float]:
+        names = map(self.qualified, self.core.reported_names())
+        return self._values(dict(zip(names, self.core.report(theta), strict=True)))
+
+    def _covariate(self, by: Any, rows: int) -> Floats | None:
+        if by is None:
+            return None
+        values = _columns.numbers(by, f"{self.term}: by")
+        if len(values) != rows:
+            raise ModelError(f"{self.term}: by has {len(values)} rows, but the index has {rows}.")
+        return values
+
+
+class Indexed(BuiltIn):
+    """A block each of whose rows belongs to one level."""
+
+    codes: Ints
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.codes)
+
+    def _placed(self) -> tuple[Any, ...]:
+        return (self.levels[self.codes],)
+
+    def _labels(self, index: Any) -> "pd.Index[Any]":
+        labels = _columns.labels(index, f"{self.term}: the index")
+        if not len(labels):
+            raise ModelError(f"{self.term}: the index has no rows.")
+        return labels
+
+
+def _stacked(pieces: Sequence[Any]) -> Any:
+    if isinstance(pieces[0], pd.Index):
+        return pieces[0].append(list(pieces[1:]))
+    return np.concatenate(pieces)

@@ -1,0 +1,210 @@
+"""Effects that are independent between the levels of a factor."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nestlap import _columns, _core
+from nestlap._columns import listed, shown
+from nestlap._types import Floats, Ints
+from nestlap.blocks._matrices import picking
+from nestlap.blocks.base import Projection
+from nestlap.blocks.builtin import Indexed, Setting, sorted_levels
+from nestlap.blocks.unseen import NewLevels
+from nestlap.errors import ModelError
+from nestlap.priors import LKJ, Prior
+
+
+class Iid(Indexed):
+    """An independent normal effect for each level."""
+
+    kind = "iid"
+
+    def _place(self, *columns: Any) -> None:
+        self.codes, levels = sorted_levels(self._labels(columns[0]))
+        self.levels = levels.rename(columns[0].name) if hasattr(columns[0], "name") else levels
+
+    def _field(self) -> _core.Block:
+        return _core.iid(len(self.levels), *self._specs())
+
+    def _rows(self) -> sparse.csr_array:
+        return picking(self.codes, len(self.levels))
+
+    def readout(self) -> sparse.csr_array:
+        return picking(np.arange(len(self.levels)), len(self.levels))
+
+    def _project(self, *columns: Any) -> Projection:
+        labels = self._labels(columns[0])
+        return _onto(self.term, self.levels, labels, np.ones((len(labels), 1)), self._root)
+
+    def _root(self, theta: Floats) -> Floats:
+        return np.array([[self._natural(theta)["sd"]]])
+
+
+class Slopes(Indexed):
+    """A correlated vector of coefficients for each level. The latent order is level by level."""
+
+    kind = "slopes"
+    arguments = ("index", "Z")
+
+    def __init__(self, index: Any, Z: Any, sd: Any, corr: Any, by: Any, name: Any) -> None:
+        self.terms: list[str] = []
+        super().__init__([index, Z], by, name, {"corr": corr})
+        self.named = _columns.is_frame(Z) or isinstance(Z, Mapping)
+        if isinstance(sd, Sequence) and len(sd) == len(self.terms):
+            sd = dict(zip(self.terms, sd, strict=True))
+        if not isinstance(sd, Mapping):
+            sd = dict.fromkeys(self.terms, sd)
+        if not all(str(t) in self.terms and isinstance(p, Prior | None) for t, p in sd.items()):
+            raise ModelError(
+                f"{self.term}: sd_prior must be one prior from nl.priors, or one for each of "
+                f"{listed(self.terms, 20)} in a list or a mapping."
+            )
+        self.given |= {f"sd[{term}]": prior for term, prior in sd.items()}
+        self.given |= dict.fromkeys(self._correlations(), corr)
+
+    def _place(self, *columns: Any) -> None:
+        self.codes, self.groups = sorted_levels(self._labels(columns[0]))
+        self.Z, names = self._table(columns[1], len(self.codes))
+        self.terms = self.terms or names or [str(j) for j in range(self.Z.shape[1])]
+        if not self.terms or len(set(self.terms)) < len(self.terms):
+            raise ModelError(f"{self.term}: Z needs at least one column, each with its own name.")
+        k, n = len(self.terms), len(self.groups)
+        codes: Any = [np.repeat(np.arange(k), n), np.tile(np.arange(n), k)]
+        levels: Any = [self.terms, self.groups]
+        self.levels = pd.MultiIndex(levels, codes, names=["term", "level"], verify_integrity=False)
+        # A column's size is its spread if there is an intercept to take up its mean.
+        means, self.sizes = self.Z.mean(axis=0), self.Z.std(axis=0)
+        constant = self.sizes <= 1e-12 * np.abs(means)
+        if (constant & (means != 0)).any():
+            reach = np.sqrt(1 + np.sum((means[~constant] / self.sizes[~constant]) ** 2))
+            self.sizes[constant] = np.abs(means[constant]) / reach
+        else:
+            self.sizes = np.hypot(means, self.sizes)
+        self.sizes[self.sizes == 0] = 1.0
+
+    def _table(self, Z: Any, rows: int) -> tuple[Floats, list[str] | None]:
+        values, names = _columns.matrix(Z, f"{self.term}: Z")
+        if len(values) != rows:
+            raise ModelError(f"{self.term}: Z has {len(values)} rows, but the index has {rows}.")
+        return values, names
+
+    def _placed(self) -> tuple[Any, ...]:
+        return self.groups[self.codes], self.Z
+
+    def _shape(self) -> Any:
+        return self.terms
+
+    def _correlations(self) -> list[str]:
+        return [f"corr[{a},{b}]" for a, b in combinations(self.terms, 2)]
+
+    def _defaults(self) -> dict[str, Setting]:
+        sizes = zip(self.terms, self.typical / self.sizes, strict=True)
+        sds = {f"sd[{term}]": self._sd_default(size) for term, size in sizes}
+        return sds | dict.fromkeys(self._correlations(), (LKJ(2), 0.0))
+
+    def _field(self) -> _core.Block:
+        specs = self._specs()
+        terms = list(zip(self.terms, specs, strict=False))
+        return _core.slopes(len(self.groups), terms, specs[-1][0])
+
+    def _rows(self) -> sparse.csr_array:
+        return _reading(self.codes, len(self.groups), self.Z)
+
+    def readout(self) -> sparse.csr_array:
+        size = len(self.levels)
+        return picking(np.arange(size).reshape(-1, len(self.terms)).T.ravel(), size)
+
+    def _project(self, *columns: Any) -> Projection:
+        labels = self._labels(columns[0])
+        Z, names = self._table(columns[1], len(labels))
+        if self.named and names and set(self.terms) <= set(names):
+            Z = Z[:, [names.index(term) for term in self.terms]]
+        elif (self.named and names) or Z.shape[1] != len(self.terms):
+            raise ModelError(f"{self.term}: the new Z needs the columns {listed(self.terms, 20)}.")
+        return _onto(self.term, self.groups, labels, Z, self._root)
+
+    def _root(self, theta: Floats) -> Floats:
+        values, k = np.array(list(self._natural(theta).values())), len(self.terms)
+        correlation = np.eye(k)
+        correlation[np.triu_indices(k, 1)] = values[k:]
+        roots, vectors = np.linalg.eigh(correlation, UPLO="U")
+        root: Floats = values[:k, None] * (vectors * np.sqrt(roots.clip(0))) @ vectors.T
+        return root
+
+
+def _reading(codes: Ints, n: int, Z: Floats) -> sparse.csr_array:
+    """Each row of `Z`, in the columns of its level out of `n`. A code of -1 reads nothing."""
+    k, reads = Z.shape[1], codes >= 0
+    if not reads.all():
+        codes, Z = codes[reads], Z[reads]
+    columns, starts = codes[:, None] * k + np.arange(k), np.append(0, np.cumsum(reads)) * k
+    return sparse.csr_array((Z.flatten(), columns.ravel(), starts), shape=(len(reads), n * k))
+
+
+def _onto(
+    term: str,
+    levels: "pd.Index[Any]",
+    labels: "pd.Index[Any]",
+    Z: Floats,
+    root: Callable[[Floats], Floats],
+) -> Projection:
+    """Rows of fitted levels read the field, and the others are drawn afresh."""
+    codes = levels.get_indexer(labels)
+    matrix, new = _reading(codes, len(levels), Z), codes < 0
+    if not new.any():
+        return Projection(matrix)
+    codes[~new], (codes[new], unseen) = -1, labels[new].factorize()
+    if not (levels.dtype.kind in "iuf" and unseen.dtype.kind in "iuf"):
+        spelled = {_spelling(level): level for level in levels.tolist()}
+        for label in unseen.tolist():
+            if (twin := spelled.get(_spelling(label))) is not None:
+                raise ModelError(
+                    f"{term}: the new label {shown(label)} is not the fitted level {shown(twin)}. "
+                    "Strip the spaces and give it the same type."
+                )
+    return NewLevels(matrix, _reading(codes, len(unseen), Z), root)
+
+
+def _spelling(label: Any) -> str:
+    return str(label).strip().removesuffix(".0").removesuffix(" 00:00:00")
+
+
+def iid(
+    index: Any, sd_prior: Prior | None = None, *, by: Any = None, name: str | None = None
+) -> Iid:
+    """An independent `N(0, sd^2)` effect for each level of `index`.
+
+    Args:
+        index: Each observation's label. The levels are the distinct labels, sorted.
+        sd_prior: By default exponential, with the predictor's spread as its mean.
+        by: A covariate that multiplies the effect.
+        name: The name in results; by default that of `index`.
+    """
+    return Iid([index], by, name, {"sd": sd_prior})
+
+
+def slopes(
+    index: Any,
+    Z: Any,
+    sd_prior: Prior | Sequence[Prior | None] | Mapping[str, Prior] | None = None,
+    corr_prior: Prior | None = None,
+    *,
+    by: Any = None,
+    name: str | None = None,
+) -> Slopes:
+    """A correlated vector of coefficients on the columns of `Z`, for each level of `index`.
+
+    Args:
+        index: Each observation's label.
+        Z: The covariates, with a column of ones for a varying intercept.
+        sd_prior: One prior for every column, or one each in a list or a mapping by name.
+        corr_prior: `LKJ(2)` by default. `Fixed(0)` makes the terms independent.
+        by: A covariate that multiplies the effect.
+        name: The name in results; by default that of `index`.
+    """
+    return Slopes(index, Z, sd_prior, corr_prior, by, name)

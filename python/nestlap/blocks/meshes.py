@@ -1,0 +1,165 @@
+"""Triangular meshes in the plane."""
+
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nestlap import _columns, _core
+from nestlap._types import Floats, Ints
+from nestlap.blocks._matrices import picking
+from nestlap.blocks.builtin import naming
+from nestlap.errors import ModelError
+
+EDGES_ACROSS = 40
+"""How many of the default longest edge span the diagonal of the points' bounding box."""
+
+
+class Mesh:
+    """Vertices, and the triangles that join them. `nl.mesh` makes one."""
+
+    def __init__(self, vertices: Floats, triangles: Ints) -> None:
+        self.vertices, self.triangles = vertices, triangles
+
+    @cached_property
+    def core(self) -> _core.Mesh:
+        """The Rust mesh, built and checked once."""
+        with naming("mesh"):
+            return _core.Mesh(self.vertices.ravel(), self.triangles.astype(np.uintp).ravel())
+
+    def __len__(self) -> int:
+        return len(self.vertices)
+
+    def __repr__(self) -> str:
+        return f"Mesh({len(self)} vertices, {len(self.triangles)} triangles)"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"vertices": self.vertices, "triangles": self.triangles}
+
+    def locate(self, points: Floats, term: str = "mesh") -> tuple[Ints, Floats]:
+        """The corners of the triangle that holds each point, and their weights there."""
+        corners, weights = self.core.locate(points.ravel())
+        if (outside := np.isnan(weights[::3])).any():
+            first, (x, y) = int(outside.argmax()), points[outside.argmax()]
+            (left, bottom), (right, top) = self.vertices.min(axis=0), self.vertices.max(axis=0)
+            raise ModelError(
+                f"{term}: {outside.sum()} of {len(points)} points are outside the mesh, the first "
+                f"at ({x:.7g}, {y:.7g}) in row {first}. The mesh spans x from {left:.7g} to "
+                f"{right:.7g} and y from {bottom:.7g} to {top:.7g}. Check the units and the order "
+                "of the columns, or make a mesh that covers them."
+            )
+        return corners.view(np.intp).reshape(-1, 3), weights.reshape(-1, 3)
+
+    def interpolation(self, coords: Any, term: str = "mesh") -> sparse.csr_array:
+        """Points by vertices: the matrix that carries values at the vertices to the points."""
+        corners, weights = self.locate(points_of(coords, f"{term}: coords"), term)
+        return picking(corners, len(self), weights)
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draws the triangles on Matplotlib axes, and returns those. `style` goes to `triplot`."""
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            ax = plt.subplots()[1]
+        ax.triplot(*self.vertices.T, self.triangles, **{"color": "0.4", "lw": 0.4, **style})
+        ax.set_aspect("equal")
+        return ax
+
+
+def points_of(coords: Any, what: str) -> Floats:
+    """A table of two columns, or a GeoPandas column of points, as rows of x and y."""
+    if hasattr(coords, "geom_type") and hasattr(coords, "geometry"):
+        if not (coords.geom_type == "Point").all():
+            raise ModelError(f"{what} must be points. For polygons, take their centroids.")
+        coords = np.column_stack([coords.geometry.x, coords.geometry.y])
+    points = _columns.matrix(coords, what)[0]
+    if points.shape[1] != 2 or not len(points):
+        raise ModelError(f"{what} has shape {points.shape}. Give a row of x and y for each point.")
+    return points
+
+
+def diameter(points: Floats) -> float:
+    """The diagonal of the bounding box."""
+    return float(np.hypot(np.ptp(points[:, 0]), np.ptp(points[:, 1])))
+
+
+def _rings(boundary: Any) -> list[Floats]:
+    shape = getattr(boundary, "__geo_interface__", None)
+    if shape is None:
+        nested = isinstance(boundary, list | tuple) and boundary and np.ndim(boundary[0]) == 2
+        rings = boundary if nested else [boundary]
+    else:
+        parts = [feature["geometry"] for feature in shape.get("features", [{"geometry": shape}])]
+        if not all(part and part["type"] in ("Polygon", "MultiPolygon") for part in parts):
+            raise ModelError("mesh: the boundary must be made of polygons.")
+        groups = [[p["coordinates"]] if p["type"] == "Polygon" else p["coordinates"] for p in parts]
+        rings = [np.array(ring)[:, :2] for group in groups for polygon in group for ring in polygon]
+    return [points_of(ring, "mesh: boundary") for ring in rings]
+
+
+def _length(value: Any, default: float, what: str, may_be_zero: bool = True) -> float:
+    if value is None:
+        return default
+    if not (isinstance(value, Real) and 0 <= float(value) < np.inf and (value or may_be_zero)):
+        raise ModelError(f"mesh: {what} must be one length in the units of coords, not {value!r}.")
+    return float(value)
+
+
+def _given(vertices: Any, triangles: Any) -> Mesh:
+    corners = _columns.matrix(triangles, "mesh: triangles")[0]
+    if corners.shape[1] != 3 or ((corners % 1 != 0) | (corners < 0) | (corners > 2**53)).any():
+        raise ModelError("mesh: triangles must hold three vertex numbers a row, counted from 0.")
+    own = Mesh(points_of(vertices, "mesh: vertices"), corners.astype(np.intp))
+    _ = own.core
+    return own
+
+
+def mesh(
+    coords: Any = None,
+    *,
+    max_edge: float | None = None,
+    cutoff: float | None = None,
+    buffer: float | None = None,
+    boundary: Any = None,
+    vertices: Any = None,
+    triangles: Any = None,
+) -> Mesh:
+    """A mesh for `nl.matern`, of at most a million vertices. Lengths are in the units of `coords`.
+
+    Args:
+        coords: The points to cover, as a table of x and y.
+        max_edge: The longest edge among the points. By default a fortieth of their extent.
+        cutoff: Points this close together share a vertex. By default a third of `max_edge`.
+        buffer: The width of a coarse outer zone, which keeps the mesh's edge from inflating the
+            variance. By default half the extent. With 0 the mesh ends at the boundary.
+        boundary: Where the mesh is fine, if not over the points' convex hull: the corners of a
+            polygon, a list of such rings (inner ones are holes), or Shapely polygons.
+        vertices: With `triangles` and nothing else, a mesh of your own.
+        triangles: Three row numbers of `vertices` for each triangle.
+    """
+    if vertices is not None or triangles is not None:
+        options = [coords if vertices is not None else None, max_edge, cutoff, buffer, boundary]
+        vertices = coords if vertices is None else vertices
+        if vertices is None or triangles is None or any(each is not None for each in options):
+            raise ModelError("mesh: give both vertices and triangles, and no other argument.")
+        return _given(vertices, triangles)
+    if coords is None and boundary is None:
+        raise ModelError("mesh: give coords, a boundary, or vertices and triangles.")
+    points = np.empty((0, 2)) if coords is None else points_of(coords, "mesh: coords")
+    rings = [] if boundary is None else _rings(boundary)
+    extent = diameter(np.concatenate([points, *rings]))
+    if not extent:
+        raise ModelError(
+            "mesh: all the points are at one place. A spatial field needs two or more."
+        )
+    max_edge = _length(max_edge, extent / EDGES_ACROSS, "max_edge", may_be_zero=False)
+    lengths = (
+        max_edge,
+        _length(cutoff, max_edge / 3, "cutoff"),
+        _length(buffer, extent / 2, "buffer"),
+    )
+    with naming("mesh"):
+        flat, corners = _core.triangulate(points.ravel(), [r.ravel() for r in rings], *lengths)
+    return Mesh(flat.reshape(-1, 2), corners.view(np.intp).reshape(-1, 3))

@@ -1,0 +1,140 @@
+"""The Matern field, on a mesh."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nestlap import _core
+from nestlap.blocks import meshes
+from nestlap.blocks._matrices import picking
+from nestlap.blocks.base import Projection
+from nestlap.blocks.builtin import BuiltIn, Setting, naming
+from nestlap.blocks.meshes import Mesh, diameter, points_of
+from nestlap.errors import ModelError
+from nestlap.priors import PCRange, Prior
+
+_AIM, _ENOUGH, _TOO_FEW = 16, 12, 4
+"""Edges to a range: what refinement aims at, when it is not needed, and when a fit is in doubt."""
+
+_FINEST = 250
+"""The most edges across the points that refinement goes to."""
+
+
+class Matern(BuiltIn):
+    """A field with a level for each vertex of `mesh`, and linear between them."""
+
+    kind = "matern"
+    arguments = ("coords",)
+    mesh: Mesh
+
+    def __init__(self, coords: Any, mesh: Any, *others: Any) -> None:
+        if not (mesh is None or isinstance(mesh, Mesh)):
+            raise ModelError(
+                f"matern: mesh must come from nl.mesh, not {mesh!r:.60}. Give x and y together as "
+                "coords, and a mesh of your own as nl.mesh(vertices=, triangles=)."
+            )
+        self.ours = mesh is None
+        if mesh is not None:
+            self.mesh = mesh
+        super().__init__([coords], *others)
+
+    def _place(self, *columns: Any) -> None:
+        self.points = points_of(columns[0], f"{self.term}: coords")
+        self.extent = diameter(self.points)
+        if self.ours:
+            self.max_edge, self.buffer = self.extent / meshes.EDGES_ACROSS, self.extent / 2
+            known = self.given["range"]
+            if known is not None and known.spec[0] == "fixed" and known.spec[1][0] > 0:
+                self.max_edge, self.buffer = self._lengths(known.spec[1][0])
+        self._cover()
+
+    def _cover(self) -> None:
+        if self.ours:
+            with naming(self.term):
+                self.mesh = meshes.mesh(self.points, max_edge=self.max_edge, buffer=self.buffer)
+        self.levels = pd.RangeIndex(len(self.mesh), name="vertex")
+        self.corners, self.weights = self.mesh.locate(self.points, self.term)
+
+    def _lengths(self, reach: float) -> tuple[float, float]:
+        """The longest edge and the buffer for a range, where the present ones will not do."""
+        edge, buffer = self.max_edge, self.buffer
+        if edge > reach / _ENOUGH:
+            edge = min(edge, max(reach / _AIM, self.extent / _FINEST))
+        if buffer < reach:
+            buffer = max(buffer, min(2 * reach, 10 * self.extent))
+        return edge, buffer
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.points)
+
+    def _placed(self) -> tuple[Any, ...]:
+        return (self.points,)
+
+    def _shape(self) -> Any:
+        return self.ours or self.mesh.vertices.tobytes()
+
+    def _defaults(self) -> dict[str, Setting]:
+        extent = self.extent or diameter(self.mesh.vertices)
+        return super()._defaults() | {"range": (PCRange(extent / 20, 0.05), extent / 4)}
+
+    def _field(self) -> _core.Block:
+        return _core.matern(self.mesh.core, *self._specs())
+
+    def _rows(self) -> sparse.csr_array:
+        return picking(self.corners, len(self.mesh), self.weights)
+
+    def readout(self) -> sparse.csr_array:
+        return picking(np.arange(len(self.mesh)), len(self.mesh))
+
+    def _project(self, *columns: Any) -> Projection:
+        return Projection(self.mesh.interpolation(columns[0], self.term))
+
+    def refined(self, estimates: Mapping[str, float]) -> Self | None:
+        if not self.ours:
+            return None
+        max_edge, buffer = self._lengths(self._values(estimates)["range"])
+        if (max_edge, buffer) == (self.max_edge, self.buffer):
+            return None
+        block = self._changed(max_edge=max_edge, buffer=buffer)
+        block._cover()
+        return block
+
+    def concerns(self, estimates: Mapping[str, float]) -> list[str]:
+        reach, corners = self._values(estimates)["range"], self.mesh.vertices[self.corners]
+        sides = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2)
+        edge = float(np.median(sides.max(axis=1)))
+        if edge <= reach / _TOO_FEW:
+            return []
+        return [
+            f"{self.term}: the mesh is too coarse. Its edges near the data are about {edge:.3g} "
+            f"long, and the range is about {reach:.3g}. Refit with "
+            f"mesh=nl.mesh(coords, max_edge={reach / 10:.2g})."
+        ]
+
+
+def matern(
+    coords: Any,
+    mesh: Mesh | None = None,
+    sd_prior: Prior | None = None,
+    range_prior: Prior | None = None,
+    *,
+    by: Any = None,
+    name: str | None = None,
+) -> Matern:
+    """A Matern field of smoothness 1 in the plane, with marginal sd `sd`.
+
+    The correlation is 0.14 at a distance of `range`.
+
+    Args:
+        coords: Each observation's x and y, in one unit of length.
+        mesh: From `nl.mesh`. By default one is made, and refined if the range calls for it.
+        sd_prior: By default exponential, with the predictor's spread as its mean.
+        range_prior: By default `PCRange`, with 5% below a twentieth of the points' extent.
+        by: A covariate that multiplies the effect.
+        name: The name in results.
+    """
+    return Matern(coords, mesh, by, name, {"sd": sd_prior, "range": range_prior})
