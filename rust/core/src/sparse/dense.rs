@@ -17,8 +17,25 @@ pub const ZERO: Line = [0.0; ROWS];
 /// The strips, and the columns, in a tile.
 pub const TILE: usize = 4;
 
-/// A piece of a product, by column and then by strip.
-pub type Tile = [[Line; TILE]; TILE];
+/// A piece of a product, by column and then by strip. A spare line on either side lets any eight
+/// values that overlap a column be read as a line.
+#[repr(align(64))]
+pub struct Tile([Line; TILE * TILE + 2]);
+
+impl Tile {
+    pub const ZERO: Self = Self([ZERO; TILE * TILE + 2]);
+
+    #[inline(always)]
+    pub fn line(&self, column: usize, strip: usize) -> Line {
+        self.0[1 + column * TILE + strip]
+    }
+
+    /// The eight values of a column that end before row `end`.
+    #[inline(always)]
+    pub fn window(&self, column: usize, end: usize) -> Line {
+        self.0.as_flattened()[column * TILE * ROWS + end..][..ROWS].as_chunks().0[0]
+    }
+}
 
 /// Defines a function that is compiled for each instruction set and picks one when it is called.
 /// Its body sees the set as `$simd`, and what it calls must be inlined.
@@ -128,6 +145,19 @@ pub fn scaled<S: Simd, const N: usize>(simd: S, a: [f64; N], b: f64) -> [f64; N]
     axpy(simd, a, b, [-0.0; N])
 }
 
+/// The lanes `first..end` of a line, with zeros in the others.
+#[inline(always)]
+pub fn only<S: Simd>(simd: S, mut line: Line, first: usize, end: usize) -> Line {
+    static STEP: [[u64; ROWS]; 3] = [[0; ROWS], [u64::MAX; ROWS], [0; ROWS]];
+    for start in [ROWS - first, 2 * ROWS - end] {
+        let mask: [u64; ROWS] = STEP.as_flattened()[start..][..ROWS].as_chunks().0[0];
+        for (part, &mask) in cast_slice_mut(&mut line).iter_mut().zip(cast_slice(&mask)) {
+            *part = simd.and_f64s(*part, mask);
+        }
+    }
+    line
+}
+
 /// The sum of a line.
 #[inline(always)]
 pub fn total<S: Simd>(simd: S, line: Line) -> f64 {
@@ -176,6 +206,7 @@ impl Right for Rows<'_> {
         sums: &mut [[Line; N]; TILE],
     ) {
         let depth = a[0].len();
+        assert!(a.iter().all(|strip| strip.len() == depth));
         for row in &mut self.0 {
             row.0 = &row.0[..depth];
         }
@@ -257,7 +288,7 @@ fn multiply<S: Simd, const N: usize>(
     b.accumulate(simd, strips, &mut sums);
     for j in 0..TILE {
         for s in 0..N {
-            tile[j][first + s] = sums[j][s];
+            tile.0[1 + j * TILE + first + s] = sums[j][s];
         }
     }
 }

@@ -10,8 +10,8 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::dense::{
-    Columns, Line, ROWS, TILE, ZERO, aligned, axpy, mul_add, product, row_offset, scaled, total,
-    unrolled, vectorised,
+    Columns, Line, ROWS, TILE, Tile, ZERO, aligned, axpy, mul_add, product, row_offset, scaled,
+    total, unrolled, vectorised,
 };
 use super::panels::{Panel, Panels, WIDEST};
 use super::{Factor, Run};
@@ -150,7 +150,7 @@ vectorised! {
         let depth = height.next_multiple_of(ROWS) - skipped;
         let mut buffer = GATHERED.take();
         let gathered = aligned(&mut buffer, TILE * depth * ROWS).as_chunks_mut().0;
-        let mut tile = [[ZERO; TILE]; TILE];
+        let mut tile = Tile::ZERO;
         let (mut strip, mut at) = (first, 0);
         while at < own.len() {
             let strips = TILE.min(height.div_ceil(ROWS) - strip);
@@ -165,9 +165,9 @@ vectorised! {
                 for j in (0..width).step_by(TILE) {
                     let right = Columns(&weights[(skipped + k) / ROWS * width + j..], width);
                     product(simd, (&gathered[k..], depth, strips), DEPTH.min(depth - k), right, &mut tile);
-                    for (c, sums) in tile[..TILE.min(width - j)].iter().enumerate() {
-                        for (s, &sum) in sums[..strips].iter().enumerate() {
-                            let line = &mut own[s * width + j + c];
+                    for c in 0..TILE.min(width - j) {
+                        for s in 0..strips {
+                            let (line, sum) = (&mut own[s * width + j + c], tile.line(c, s));
                             *line = if k == 0 { sum } else { axpy(simd, sum, 1.0, *line) };
                         }
                     }

@@ -6,6 +6,7 @@
 //! grouped into supernodes and stored as dense *panels*.
 
 mod dense;
+mod dissection;
 mod factor;
 mod inverse;
 mod leaves;
@@ -13,6 +14,7 @@ mod ordering;
 mod panels;
 mod partition;
 mod pattern;
+mod separator;
 mod solve;
 mod supernodal;
 mod symbolic;

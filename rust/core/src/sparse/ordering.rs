@@ -4,16 +4,26 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::sparse::SymbolicSparseColMatRef;
 use faer::sparse::linalg::amd;
 
-use super::Pattern;
 use super::tree::Tree;
+use super::{Pattern, dissection};
 use crate::{Error, Result};
+
+/// Dissection is tried past this many multiply-adds for each entry of the pattern. Below that it
+/// costs more than it saves in a fit of a few hundred factorisations.
+const WORTH_DISSECTING: f64 = 50.0;
 
 /// The elimination tree of the best order found.
 pub fn choose(pattern: &Pattern) -> Result<Tree> {
     if has_no_fill(pattern) {
         return Ok(Tree::new(pattern, &(0..pattern.n() as u32).collect::<Vec<_>>()));
     }
-    Ok(Tree::new(pattern, &minimum_degree(pattern)?))
+    let greedy = Tree::new(pattern, &minimum_degree(pattern)?);
+    let flops = greedy.flops();
+    if flops < WORTH_DISSECTING * pattern.nnz() as f64 {
+        return Ok(greedy);
+    }
+    let dissected = dissection::order(pattern, flops).map(|order| Tree::new(pattern, &order));
+    Ok(dissected.filter(|tree| tree.flops() < flops).unwrap_or(greedy))
 }
 
 /// Whether the given order is perfect, as it is for bands and blocks: the rows of each column

@@ -6,7 +6,8 @@ use super::dense::{ROWS, row_offset};
 use super::{Run, group_by_key, span};
 
 /// The most columns in a panel. Wider supernodes are cut, so little is stored above the diagonal.
-pub const WIDEST: usize = 64;
+/// At 64, strips would be a page apart and compete for the same places in the cache.
+pub const WIDEST: usize = 56;
 
 /// The fewest multiply-adds that are worth dividing between threads.
 const WORTH_SHARING: f64 = 1e6;

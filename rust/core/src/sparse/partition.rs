@@ -16,7 +16,7 @@ pub enum Layout {
 }
 
 /// The most rows below the diagonal of a leaf in the automatic layout.
-const LONGEST_LEAF: u32 = 8;
+const LONGEST_LEAF: u32 = 12;
 
 /// About how many leaves are reordered among themselves; few enough to stay in cache.
 const WINDOW: usize = 2048;
@@ -145,7 +145,7 @@ fn amalgamate(tree: &Tree, inner: &[u32]) -> Vec<bool> {
             let added = f64::from(width[child]) * (front - rows);
             let total = zeros[j] + zeros[child] + added;
             // Both sides are rough cycle counts for one factorisation and four solves.
-            if added == 0.0 || total * (4.0 + front / 8.0) <= 500.0 + rows * (8.0 + 0.5 * rows) {
+            if added == 0.0 || total * (3.0 + front / 8.0) <= 800.0 + rows * (16.0 + 0.5 * rows) {
                 merged[child] = true;
                 width[j] += width[child];
                 zeros[j] = total;

@@ -236,6 +236,8 @@ fn column_sums<S: Simd, const K: usize>(
                 value = axpy(simd, known[lane], -line[lane], value);
             }
             *x = value;
+            // Keeps the compiler from vectorising across columns, which takes slow gathers.
+            std::hint::black_box(());
         }
     }
 }

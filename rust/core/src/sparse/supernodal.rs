@@ -7,7 +7,8 @@ use rayon::prelude::*;
 
 use super::Run;
 use super::dense::{
-    Line, ROWS, Rows, TILE, Tile, ZERO, axpy, product, row_offset, scaled, unrolled, vectorised,
+    Line, ROWS, Rows, TILE, Tile, ZERO, axpy, only, product, row_offset, scaled, unrolled,
+    vectorised,
 };
 use super::panels::{Panel, Panels, Update};
 
@@ -62,7 +63,7 @@ vectorised! {
     ) {
         let target = &panels.list[index];
         let whole = own.len() == target.lines().len();
-        let mut tile = [[ZERO; TILE]; TILE];
+        let (mut tile, mut stretches) = (Tile::ZERO, [Stretch::default(); TILE * ROWS + 1]);
         for update in panels.incoming(index) {
             if run.cancelled() {
                 return;
@@ -76,7 +77,11 @@ vectorised! {
             }
             let block = &done.0[source.start - done.1..];
             let piece = Piece { update, source, block, target, places, first };
-            piece.subtract(simd, rows, own, &mut tile);
+            if source.width == 1 {
+                piece.subtract_column(rows, own.as_flattened_mut());
+            } else {
+                piece.subtract(simd, rows, own, &mut tile, &mut stretches);
+            }
         }
     }
 }
@@ -91,57 +96,102 @@ struct Piece<'a> {
     first: usize,
 }
 
+/// The first of some rows that are consecutive in a tile and in one strip of the target.
+#[derive(Clone, Copy, Default)]
+struct Stretch {
+    /// Its row in the tile.
+    row: u32,
+    /// Its row in the target.
+    place: u32,
+}
+
 impl Piece<'_> {
+    /// The target's row or column for a row of the source.
+    #[inline(always)]
+    fn place(&self, row: usize) -> usize {
+        self.places[row - self.update.from as usize] as usize - self.target.rows
+    }
+
     /// Subtracts `L[rows, :] L[from..to, :]ᵀ` from the target, a tile at a time.
     #[inline(always)]
-    fn subtract<S: Simd>(&self, simd: S, rows: Range<usize>, own: &mut [Line], tile: &mut Tile) {
+    fn subtract<S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        own: &mut [Line],
+        tile: &mut Tile,
+        stretches: &mut [Stretch],
+    ) {
         let (from, to) = (self.update.from as usize, self.update.to as usize);
         let (depth, width) = (self.source.width, self.target.width);
-        let place = |i: usize| self.places[i - from] as usize - self.target.rows;
-        let mut offsets = [0; TILE * ROWS];
         let mut start = rows.start;
         while start < rows.end {
             let top = start / ROWS * ROWS;
             let end = rows.end.min(top + TILE * ROWS);
             let left = (&self.block[top / ROWS * depth..], depth, (end - top).div_ceil(ROWS));
-            // Within a supernode, and wherever else rows line up, whole lines can be subtracted.
-            let lined_up = start == top
-                && place(start) % ROWS == 0
-                && place(end - 1) - place(start) == end - 1 - start
-                && (end % ROWS == 0 || end == self.source.height);
-            for (offset, &at) in
-                offsets[start - top..end - top].iter_mut().zip(&self.places[start - from..])
-            {
-                *offset = row_offset(at as usize - self.target.rows - self.first, width);
-            }
+            let stretches = self.find_stretches(start..end, stretches);
             let mut j = from;
             while j < to.min(end) {
                 product(simd, left, depth, Rows::new(self.block, depth, j, to), tile);
-                let count = TILE.min(to - j);
-                if lined_up {
-                    for (c, sums) in tile[..count].iter().enumerate() {
-                        for (s, &sum) in sums[..left.2].iter().enumerate() {
-                            let line = &mut own[offsets[0] / ROWS + s * width + place(j + c)];
-                            *line = axpy(simd, sum, -1.0, *line);
+                unrolled!(count = TILE.min(to - j) => {
+                    let mut columns = [0; TILE];
+                    for (c, column) in columns[..count].iter_mut().enumerate() {
+                        *column = self.place(j + c);
+                    }
+                    for pair in stretches.windows(2) {
+                        let (row, place) = (pair[0].row as usize % (TILE * ROWS), pair[0].place as usize);
+                        let (lane, strip) = (place % ROWS, place / ROWS * width);
+                        let end = ROWS.min(lane + pair[1].row as usize - row);
+                        for (c, column) in columns[..count].iter().enumerate() {
+                            let sums = only(simd, tile.window(c, row + ROWS - lane), lane, end);
+                            own[strip + column] = axpy(simd, sums, -1.0, own[strip + column]);
                         }
                     }
-                } else {
-                    let own = own.as_flattened_mut();
-                    unrolled!(count = count => {
-                        let mut columns = [0; TILE];
-                        for (c, column) in columns[..count].iter_mut().enumerate() {
-                            *column = place(j + c) * ROWS;
-                        }
-                        for i in start.max(j) - top..end - top {
-                            for c in 0..count {
-                                own[offsets[i] + columns[c]] -= tile[c].as_flattened()[i];
-                            }
-                        }
-                    }; 1 2 3 4);
-                }
+                }; 1 2 3 4);
                 j += TILE;
             }
             start = end;
+        }
+    }
+
+    /// Cuts the rows of a tile into stretches, and marks their end with one more.
+    #[inline(always)]
+    fn find_stretches<'a>(
+        &self,
+        rows: Range<usize>,
+        stretches: &'a mut [Stretch],
+    ) -> &'a [Stretch] {
+        let places = &self.places[rows.start - self.update.from as usize..][..rows.len()];
+        let origin = (self.target.rows + self.first) as u32;
+        let (mut row, mut count, mut expected) = ((rows.start % ROWS) as u32, 0, 0);
+        for place in places.iter().map(|place| place - origin) {
+            stretches[count] = Stretch { row, place };
+            count += usize::from((place != expected) | place.is_multiple_of(ROWS as u32));
+            (row, expected) = (row + 1, place + 1);
+        }
+        stretches[count].row = row;
+        &stretches[..=count]
+    }
+
+    /// The same for a source of one column, whose rows are usually too scattered for tiles.
+    #[inline(always)]
+    fn subtract_column(&self, rows: Range<usize>, own: &mut [f64]) {
+        let (from, to) = (self.update.from as usize, self.update.to as usize);
+        let (entries, origin) = (self.block.as_flattened(), self.target.rows + self.first);
+        for j in (from..to.min(rows.end)).step_by(TILE) {
+            unrolled!(count = TILE.min(to - j) => {
+                let mut columns = [(0, 0.0); TILE];
+                for (c, column) in columns[..count].iter_mut().enumerate() {
+                    *column = (self.place(j + c) * ROWS, entries[j + c]);
+                }
+                let first = rows.start.max(j);
+                for (entry, &place) in entries[first..rows.end].iter().zip(&self.places[first - from..]) {
+                    let row = row_offset(place as usize - origin, self.target.width);
+                    for (column, factor) in &columns[..count] {
+                        own[row + column] -= entry * factor;
+                    }
+                }
+            }; 1 2 3 4);
         }
     }
 }
@@ -151,7 +201,7 @@ vectorised! {
     fn eliminate(simd, own: &mut [Line], scales: &mut [f64]) {
         let width = scales.len();
         let (strips, diagonal) = (own.len() / width, width.div_ceil(ROWS));
-        let mut tile = [[ZERO; TILE]; TILE];
+        let mut tile = Tile::ZERO;
         for strip in 0..diagonal {
             let (top, columns) = (strip * ROWS, strip * ROWS..width.min((strip + 1) * ROWS));
             let (above, rest) = own.split_at_mut(strip * width);
@@ -161,8 +211,8 @@ vectorised! {
                 for j in columns.clone().step_by(TILE) {
                     let right = Rows::new(lines, width, j - top, ROWS);
                     product(simd, (lines, width, 1), top, right, &mut tile);
-                    for (line, sums) in lines[j..columns.end].iter_mut().zip(&tile) {
-                        *line = axpy(simd, sums[0], -1.0, *line);
+                    for (line, c) in lines[j..columns.end].iter_mut().zip(0..TILE) {
+                        *line = axpy(simd, tile.line(c, 0), -1.0, *line);
                     }
                 }
             }
@@ -181,15 +231,13 @@ vectorised! {
 #[inline(always)]
 fn corner<S: Simd>(simd: S, lines: &mut [Line], scales: &mut [f64]) {
     for c in 0..lines.len() {
-        let mut line = lines[c];
+        let line = lines[c];
         let inverse = 1.0 / line[c];
         for j in c + 1..lines.len() {
             lines[j] = axpy(simd, line, -line[j] * inverse, lines[j]);
         }
         scales[c] = inverse.sqrt();
-        line = scaled(simd, line, scales[c]);
-        line[..c].fill(0.0);
-        lines[c] = line;
+        lines[c] = only(simd, scaled(simd, line, scales[c]), c, ROWS);
     }
 }
 
@@ -214,7 +262,7 @@ fn substitute<S: Simd>(
             for s in 0..strips {
                 let (lines, mut solved) = (&mut lines[s * width + j..][..count], [ZERO; TILE]);
                 for c in 0..count {
-                    let mut line = axpy(simd, tile[c][s], -1.0, lines[c]);
+                    let mut line = axpy(simd, tile.line(c, s), -1.0, lines[c]);
                     for k in 0..c {
                         line = axpy(simd, solved[k], -corner[k][(j + c) % ROWS], line);
                     }

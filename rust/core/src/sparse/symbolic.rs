@@ -38,11 +38,10 @@ impl Symbolic {
         let tree = ordering::choose(pattern)?;
         let (nnz, flops) = (tree.nnz(), tree.flops());
         check_size(n, nnz)?;
-        if layout == Layout::Simplicial {
-            check_size(n, tree.counts.iter().map(|&count| triangle(count as usize)).sum())?;
-        }
         let partition = Partition::new(&tree, layout);
         drop(tree);
+        let lengths = &partition.below[..partition.leaves];
+        check_size(n, lengths.iter().map(|&length| triangle(length as usize)).sum())?;
 
         let place = invert(&partition.order);
         let (input_starts, input_columns) = lower_rows(pattern, &partition.order, &place);

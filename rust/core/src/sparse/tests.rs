@@ -150,6 +150,7 @@ fn structured_patterns_match_dense_algebra() {
     let pendants = (0..225).map(|i| (i, i + 225));
     Matrix::new(450, &lattice(15).into_iter().chain(pendants).collect::<Edges>())
         .check_against_dense();
+    Matrix::new(900, &lattice(30)).check_against_dense();
     let hubs: Edges = (5..400).flat_map(|i| (0..5).map(move |hub| (i, hub))).collect();
     Matrix::new(400, &hubs).check_against_dense();
     let crossed = random_edges(300, 5000).into_iter().map(|(i, j)| (i, 300 + j % 90));
@@ -182,6 +183,31 @@ fn large_factors_have_small_residuals_and_the_same_bits_on_any_threads() {
                 assert_eq!(again.log_det(), factor.log_det());
                 assert!(selected_inverse(&symbolic, &again, run) == inverse);
             });
+        }
+    }
+}
+
+#[test]
+fn dissection_beats_minimum_degree_on_a_lattice() {
+    // Minimum degree takes 6.1 million multiply-adds here, and METIS 5.6 million.
+    let pendants = (0..10_000).map(|i| (i, i + 10_000));
+    let pattern = Pattern::from_entries(20_000, lattice(100).into_iter().chain(pendants)).unwrap();
+    assert!(Symbolic::new(&pattern, Layout::Auto).unwrap().flops() < 4.5e6);
+}
+
+#[test]
+fn dissection_gives_a_permutation_of_any_graph() {
+    for n in [0, 1, 2, 64, 65, 200, 1500] {
+        let star = (1..n).map(|i| (0, i));
+        for edges in [0, 1, 2, 4, 60].map(|degree| random_edges(n, n * degree)).into_iter().chain([
+            ring(n, 3),
+            star.clone().collect(),
+            star.chain(band(n, 1)).collect(),
+        ]) {
+            let pattern = Pattern::from_entries(n, edges.into_iter()).unwrap();
+            let mut order = super::dissection::order(&pattern, f64::INFINITY).unwrap();
+            order.sort_unstable();
+            assert!(order.into_iter().eq(0..n as u32));
         }
     }
 }
