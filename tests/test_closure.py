@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import nestlap as nl
 import numpy as np
+import pandas as pd
 import pytest
 from nestlap.blocks.closure import PatternGrew
 from numpy.testing import assert_allclose
@@ -222,6 +223,20 @@ def test_rows_read_their_slots():
     assert_allclose(moved.design().toarray(), np.eye(5)[[4, 0, 4]] * [[1], [2], [3]])
     assert_allclose(block.project([2]).design(block.init).toarray(), np.eye(5)[[2]])
     assert (block.name, moved.name) == ("z", "w")
+
+
+def test_alike_blocks_join_into_one_field():
+    block = nl.tgmrf(ar1, flat, [0.5], obs_idx=[1, 2])
+    both = block.joined([block.reading([4, 0], by=[0, 3])])
+    assert_allclose(both.design().toarray(), np.eye(5)[[1, 2, 4, 0]] * [[1], [1], [0], [3]])
+    with pytest.raises(nl.ModelError, match="same functions"):
+        block.joined([nl.tgmrf(ar1, flat, [0.1])])
+
+
+def test_an_index_must_line_up_with_the_response():
+    block = nl.tgmrf(ar1, flat, [0.5], obs_idx=pd.Series([1, 2], index=[1, 0]))
+    with pytest.raises(nl.ModelError, match="index"):
+        nl.Model(pd.Series([3, 4]), None, block, family="poisson")
 
 
 def test_a_block_pickles_and_is_freed():

@@ -17,6 +17,7 @@ from nestlap._types import Floats, Ints
 from nestlap.blocks import _arguments, _outputs
 from nestlap.blocks._outputs import Closure
 from nestlap.blocks.base import Block, Projection
+from nestlap.blocks.builtin import common_labels
 from nestlap.errors import ModelError
 
 ROLES = ("Q", "prior", "mu", "log_det")
@@ -35,6 +36,9 @@ class ClosureBlock(Block):
 
     Only its pattern ever changes, by growing to hold entries that vanished at `init`.
     """
+
+    slots: Ints
+    by: Floats | None
 
     def __init__(
         self,
@@ -57,7 +61,7 @@ class ClosureBlock(Block):
         self.reusers: list[str] = []
         at_init, rounding = self._start()
         self.levels = pd.RangeIndex(self.n)
-        self.slots, self.by = self._rows(obs_idx, None, "obs_idx")
+        vars(self).update(self._rows(obs_idx, None, "obs_idx"))
         self.pins: list[int] = []
         self.null_vectors, log_ratio = None, 0.0
         if null_space is not None:
@@ -69,6 +73,10 @@ class ClosureBlock(Block):
     def init(self) -> Floats:
         """Where the search for the mode starts."""
         return np.array([value for _, value, *_ in self.axes])
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.slots)
 
     @property
     def n_latent(self) -> int:
@@ -88,43 +96,48 @@ class ClosureBlock(Block):
         return self._assemble([self._function(role) for role in ROLES])
 
     def design(self) -> sparse.csr_array:
-        return self._selection(self.slots, self.by)
+        values = np.ones(self.n_rows) if self.by is None else self.by
+        parts = (values, self.slots, np.arange(self.n_rows + 1))
+        return sparse.csr_array(parts, (self.n_rows, self.n), copy=True)
 
     def readout(self) -> sparse.csr_array:
-        return self._selection(None, None)
+        return self.reading(None).design()
 
     def project(self, index: Any = None, by: Any = None) -> Projection:
         """New rows that read the fitted slots `index`, times `by`."""
         if self.by is not None and by is None:
             raise ModelError(f"{self.name}: it was fitted with by=, so new rows need that too.")
-        return Projection(self._selection(*self._rows(index, by, "the index")))
+        return Projection(self.reading(index, by).design())
 
     def reading(self, index: Any, by: Any = None) -> Self:
         """This block, with row `i` reading slot `index[i]`, times `by[i]` if given."""
-        block = copy.copy(self)
-        block.slots, block.by = self._rows(index, by, "the index")
-        return block
+        return self._changed(**self._rows(index, by, "the index"))
 
-    def renamed(self, name: str) -> Self:
-        """This block under another name."""
-        block = copy.copy(self)
-        block.name = name
-        return block
+    def joined(self, others: Sequence[Self]) -> Self:
+        if any(other._definition() != self._definition() for other in others):
+            raise ModelError(
+                f"{self.name}: blocks that share a name are one field, so they need the same "
+                "functions, init and bounds. Make them alike, or give each its own name."
+            )
+        rows = sparse.vstack([block.design() for block in (self, *others)], format="csr")
+        weighted = any(block.by is not None for block in (self, *others))
+        return self.reading(rows.indices, rows.data if weighted else None)
 
     def __repr__(self) -> str:
         return f"<block {self.name}: {self.n} latent slots, theta ({', '.join(self.theta_names)})>"
 
-    def _rows(self, index: Any, by: Any, what: str) -> tuple[Ints | None, Floats | None]:
-        slots = None if index is None else _arguments.slots(index, self.n, f"{self.name}: {what}")
-        by = None if by is None else _columns.numbers(by, f"{self.name}: by")
-        if by is not None and len(by) != (rows := self.n if slots is None else len(slots)):
-            raise ModelError(f"{self.name}: by has {len(by)} rows, but {what} has {rows}.")
-        return slots, by
+    def _definition(self) -> tuple[Any, ...]:
+        return self.Q, self.prior, self.mu, self.log_det, self.axes, self.pins
 
-    def _selection(self, slots: Ints | None, by: Floats | None) -> sparse.csr_array:
-        slots = np.arange(self.n) if slots is None else slots.copy()
-        values = np.ones(len(slots)) if by is None else by.copy()
-        return sparse.csr_array((values, slots, np.arange(len(slots) + 1)), (len(slots), self.n))
+    def _rows(self, index: Any, by: Any, what: str) -> dict[str, Any]:
+        """The attributes that say how rows read the field."""
+        labels = common_labels(self.name, _columns.row_labels(index), _columns.row_labels(by))
+        slots = np.arange(self.n)
+        if index is not None:
+            slots = _arguments.slots(index, self.n, f"{self.name}: {what}")
+        if by is not None and len(by := _columns.numbers(by, f"{self.name}: by")) != len(slots):
+            raise ModelError(f"{self.name}: by has {len(by)} rows, but {what} has {len(slots)}.")
+        return {"slots": slots, "by": by, "row_labels": labels}
 
     def _function(self, role: str) -> Any:
         """One of the user's functions, as the Rust side takes it."""

@@ -26,6 +26,10 @@ class NativeBlock(ClosureBlock):
             raise ModelError(f"{self.name}: a compiled Q needs graph, the pattern that it fills.")
         return [self._function(role) for role in ROLES], DOUBLE_ROUNDING
 
+    def _definition(self) -> tuple[Any, ...]:
+        data = self.data.tobytes() if isinstance(self.data, np.ndarray) else self._data_address()
+        return *super()._definition(), data
+
     def _function(self, role: str) -> Any:
         function = getattr(self, role)
         if function is None and role in ("mu", "log_det"):
