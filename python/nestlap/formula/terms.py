@@ -1,80 +1,45 @@
 """Bar terms and block calls: each becomes a block, and a reader of its arguments at new rows."""
 
 import ast
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cache
 from inspect import signature
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from nestlap import _columns
+from nestlap import blocks
+from nestlap._columns import listed
 from nestlap.blocks.base import Block
 from nestlap.blocks.closure import ClosureBlock
 from nestlap.errors import ModelError
-from nestlap.formula import known
 from nestlap.formula.design import Design
 from nestlap.formula.expression import Expression, Scope, source, syntax
+from nestlap.formula.readers import Columns, Groups, Reader, Source
 from nestlap.formula.split import Bar, cut
 from nestlap.priors import Fixed, Prior
 
+_NAMES = ("iid", "slopes", "ar1", "rw1", "rw2", "smooth", "icar", "bym2", "car", "matern")
+_CONSTRUCTORS: dict[str, Callable[..., Block]] = {name: getattr(blocks, name) for name in _NAMES}
+_CONSTRUCTORS["s"] = blocks.smooth
 _WRAPPERS = ("latent", "replicate", "kronecker")
-BLOCKS = ("iid", "slopes", "ar1", "rw1", "rw2", "s", "icar", "bym2", "car", "matern", *_WRAPPERS)
-_POSITIONAL = ("block", "other", "index", "coords", "Z")
+_POSITIONAL = ("block", "other", "index", "coords", "x", "y", "Z")
+_signature = cache(signature)
 
-Arguments = tuple[list[Any], dict[str, Any]]
-"""The per-row arguments of `Block.project`."""
-
-
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """The combinations of some columns, labelled `a:b`."""
-
-    factors: list[Expression]
-
-    def read(self, scope: Scope) -> Any:
-        """One label a row."""
-        columns = [factor.read(scope) for factor in self.factors]
-        if len(columns) == 1:
-            return columns[0]
-        codes, labels = np.zeros(len(scope.table.index), np.intp), np.array([""], object)
-        for factor, column in zip(self.factors, columns, strict=True):
-            own, levels = _columns.labels(column, factor.source).factorize()
-            words = np.array([_word(level) for level in levels.tolist()], object)
-            codes, pairs = pd.factorize(codes * len(words) + own)
-            labels = labels[pairs // len(words)] + words[pairs % len(words)]
-            labels = labels if factor is self.factors[-1] else labels + ":"
-        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels)), scope.table.index)
+BLOCKS = (*_CONSTRUCTORS, *_WRAPPERS)
+"""The functions that stand for a block in a formula."""
 
 
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """Some expressions side by side, such as the coordinates of points."""
+@dataclass(frozen=True)
+class _Call:
+    """A block term, with its keyword arguments evaluated."""
 
-    factors: list[Expression]
-
-    def read(self, scope: Scope) -> Any:
-        """One row of numbers a row."""
-        if len(self.factors) == 1:
-            return self.factors[0].read(scope)
-        return pd.DataFrame({factor.source: factor.read(scope) for factor in self.factors})
-
-
-Source = Expression | Groups | Columns | Design
-
-
-@dataclass(frozen=True, eq=False)
-class Reader:
-    """Where a block's per-row arguments come from."""
-
-    index: list[Source]
-    covariates: dict[str, Source] = field(default_factory=dict)
-
-    def read(self, scope: Scope) -> Arguments:
-        """The arguments at the scope's rows."""
-        index = [column.read(scope) for column in self.index]
-        return index, {name: column.read(scope) for name, column in self.covariates.items()}
+    kind: str
+    args: list[ast.expr]
+    covariates: dict[str, Source]
+    options: dict[str, Any]
+    name: str
+    named: bool
+    """Whether the name is the user's own."""
 
 
 @dataclass(frozen=True)
@@ -90,95 +55,124 @@ class Builder:
     def bar(self, term: Bar) -> list[tuple[Block, Reader]]:
         """One block for each grouping of a bar term."""
         effects, result = Design.parse(term.effects), []
+        if not effects.terms:
+            raise ModelError(f"({term.effects} | {term.groups}) has no effects. Remove it.")
         for factors in _groupings(term.groups):
             groups = Groups([Expression(factor) for factor in factors])
-            name = ":".join(map(_plain, factors))
+            name = self._claim(self.prefix + ":".join(map(_plain, factors)))
             if effects.terms == [[("1", "literal")]]:
-                reader = Reader([groups])
-                result.append((self._built("iid", reader, [], {}, name), reader))
-                continue
-            if not effects.terms:
-                raise ModelError(f"({term.effects} | {term.groups}) has no effects. Remove it.")
-            reader = Reader([groups, effects])
-            options = {} if term.correlated else {"corr_prior": Fixed(0)}
-            result.append((self._built("slopes", reader, [], options, name), reader))
+                result.append(self._built("iid", Reader([groups]), [], {}, name))
+            else:
+                options = {} if term.correlated else {"corr_prior": Fixed(0)}
+                result.append(self._built("slopes", Reader([groups, effects]), [], options, name))
         return result
 
     def call(self, node: ast.expr) -> tuple[Block, Reader]:
         """The block of a call such as `ar1(year, rho_prior=Uniform(0, 1))`."""
+        call = self._parsed(node)
+        return self._block(call, self._claim(call.name if call.named else self.prefix + call.name))
+
+    def _claim(self, name: str) -> str:
+        self.taken.add(name := unique_name(name, self.prefix, self.taken))
+        return name
+
+    def _parsed(self, node: ast.expr) -> _Call:
         match node:
             case ast.Call(ast.Name(kind), args, keywords) if kind in BLOCKS:
                 named = {keyword.arg or "**": keyword.value for keyword in keywords}
             case _:
-                raise ModelError(f"{source(node)} is not a block term, such as ar1(year).")
+                raise ModelError(
+                    f"{source(node)} is not a block term. Write one such as ar1(t), or "
+                    "latent(block, index) for a block from context."
+                )
         args = args + [named.pop(key) for key in _POSITIONAL if key in named]
-        if len(args) < (2 if kind in ("slopes", *_WRAPPERS) else 1):
-            raise ModelError(f"{source(node)} lacks an argument. See the table of formula terms.")
-        covariates: dict[str, Source] = (
-            {"by": _expression(named.pop("by"))} if "by" in named else {}
-        )
+        needed = 2 if kind in ("slopes", *_WRAPPERS) else 1
+        if len(args) < needed or (kind in _WRAPPERS and len(args) > needed):
+            raise ModelError(f"{source(node)} takes {needed} arguments before its options.")
+        by: dict[str, Source] = {"by": _expression(named.pop("by"))} if "by" in named else {}
         options = {key: self.scope.setting(value) for key, value in named.items()}
         options |= options.pop("**", {})
-        if kind in _WRAPPERS:
-            return self._wrapped(kind, args, covariates, options)
-        if kind == "matern":
-            reader = Reader([Columns([_expression(arg) for arg in args[:2]])], covariates)
-            settings = [self.scope.setting(arg) for arg in args[2:]]
-            return self._built(kind, reader, settings, options, "s"), reader
-        index: list[Source] = [_expression(args[0])]
-        if kind == "slopes":
-            index.append(Design.parse(source(args[1])))
-        reader = Reader(index, covariates)
-        settings = [self.scope.setting(arg) for arg in args[len(index) :]]
-        return self._built(kind, reader, settings, options, _plain(source(args[0]))), reader
+        if not isinstance(name := options.pop("name", None), str | None):
+            raise ModelError(f"{source(node)}: name must be text in quotes.")
+        return _Call(kind, args, by, options, name or self._default_name(kind, args), bool(name))
 
-    def _wrapped(
-        self,
-        kind: str,
-        args: list[ast.expr],
-        covariates: dict[str, Source],
-        options: dict[str, Any],
-    ) -> tuple[Block, Reader]:
-        """A term whose first argument is a block."""
-        if len(args) != 2:
-            raise ModelError(f"{kind} takes two arguments, and any others by name.")
-        block = self.scope.setting(args[0])
-        if not isinstance(block, ClosureBlock) or set(options) - {"name"}:
+    def _default_name(self, kind: str, args: list[ast.expr]) -> str:
+        if kind == "latent":
+            return self._closure(args[0]).name
+        if kind == "replicate":
+            return self._parsed(args[0]).name
+        if kind == "kronecker":
+            return ":".join(self._parsed(arg).name for arg in args)
+        return kind if kind == "matern" else ast.unparse(args[0])
+
+    def _block(self, call: _Call, name: str) -> tuple[Block, Reader]:
+        if call.kind in _WRAPPERS:
+            if call.options or (call.covariates and call.kind != "latent"):
+                extra = listed([*call.options, *call.covariates])
+                raise ModelError(f"{call.kind}({name}): give {extra} to the block inside it.")
+            return self._latent(call, name) if call.kind == "latent" else self._product(call, name)
+        per_row = 2 if call.kind in ("matern", "slopes") else 1
+        index: list[Source] = [_expression(call.args[0])]
+        if call.kind == "matern":
+            index = [Columns([_expression(arg) for arg in call.args[:2]])]
+        elif call.kind == "slopes":
+            index.append(Design.parse(source(call.args[1])))
+        settings = [self.scope.setting(arg) for arg in call.args[per_row:]]
+        return self._built(call.kind, Reader(index, call.covariates), settings, call.options, name)
+
+    def _closure(self, node: ast.expr) -> ClosureBlock:
+        if not isinstance(block := self.scope.setting(node), ClosureBlock):
             raise ModelError(
-                f"latent({source(args[0])}, ...) takes a block made by nl.tgmrf, an index, and "
-                "optionally by= and name=. Write a built-in block by its own name, as in ar1(t)."
+                f"latent({source(node)}, ...) takes a block made by nl.tgmrf or nl.tgmrf_native. "
+                "Write a built-in block by its own name, as in ar1(t)."
             )
-        reader = Reader([_expression(args[1])], covariates)
-        index, others = reader.read(self.scope)
-        name = self._name(options.get("name"), block.name)
-        return block.reading(*index, **others).renamed(name), reader
+        return block
+
+    def _latent(self, call: _Call, name: str) -> tuple[Block, Reader]:
+        reader, block = (
+            Reader([_expression(call.args[1])], call.covariates),
+            self._closure(call.args[0]),
+        )
+        index, covariates = reader.read(self.scope)
+        return block.renamed(name).reading(*index, **covariates), reader
+
+    def _product(self, call: _Call, name: str) -> tuple[Block, Reader]:
+        block, reader = self._block(self._parsed(call.args[0]), name)
+        if call.kind == "replicate":
+            second = _expression(call.args[1])
+            product = blocks.replicate(block, second.read(self.scope), name=name)
+            return product, Reader([*reader.index, second], reader.covariates)
+        inner = self._parsed(call.args[1])
+        rho = block.qualified("rho")
+        rho += f"[{inner.name}]" if rho in block.priors() else ""
+        own = (
+            {f"{inner.name}.rho": self.priors.pop(rho)}
+            if inner.kind == "ar1" and rho in self.priors
+            else {}
+        )
+        other, others = Builder(self.scope, "", own, set())._block(inner, inner.name)
+        product = blocks.kronecker(block, other, name=name)
+        return product, Reader([*reader.index, *others.index], reader.covariates)
 
     def _built(
         self, kind: str, reader: Reader, settings: list[Any], options: dict[str, Any], name: str
-    ) -> Block:
+    ) -> tuple[Block, Reader]:
         """Calls a block's constructor, with the priors that `priors` has for it."""
-        constructor = getattr(known.functions()["nl"], kind)
-        index, covariates = reader.read(self.scope)
-        name = self._name(options.pop("name", None), name)
-        parameters = signature(constructor)
-        for key in parameters.parameters:
-            entry = f"{name}.{key.removesuffix('_prior')}"
-            if key.endswith("_prior") and key not in options and entry in self.priors:
-                options[key] = self.priors.pop(entry)
+        constructor, (index, covariates) = _CONSTRUCTORS[kind], reader.read(self.scope)
+        takes = _signature(constructor)
         try:
-            bound = parameters.bind(*index, *settings, **covariates, **options, name=name)
+            given = takes.bind(*index, *settings, **covariates, **options, name=name).arguments
         except TypeError as error:
-            takes = _columns.listed(parameters.parameters, 20)
-            raise ModelError(f"{kind}({name}): {error}. Its arguments are {takes}.") from None
-        block: Block = constructor(*bound.args, **bound.kwargs)
-        return block
-
-    def _name(self, given: str | None, default: str) -> str:
-        name = unique_name(
-            self.prefix + default if given is None else given, self.prefix, self.taken
-        )
-        self.taken.add(name)
-        return name
+            names = listed(takes.parameters, 20)
+            raise ModelError(f"{kind}({name}): {error}. Its arguments are {names}.") from None
+        for key in (key for key in takes.parameters if key.endswith("_prior") and key not in given):
+            entry = f"{name}.{key.removesuffix('_prior')}"
+            given[key] = self.priors.pop(entry, None)
+            if (kind, key) == ("slopes", "sd_prior"):
+                given[key] = [self.priors.pop(f"{entry}[{c}]", given[key]) for c in given["Z"]]
+            elif key == "corr_prior" and given["Z"].shape[1] == 2:
+                given[key] = self.priors.pop(f"{entry}[{','.join(given['Z'])}]", given[key])
+        return constructor(**given), reader
 
 
 def unique_name(name: str, prefix: str, taken: Collection[str]) -> str:
@@ -208,9 +202,3 @@ def _expression(node: ast.expr) -> Expression:
 def _plain(text: str) -> str:
     """An expression as a name in results, without its backticks."""
     return ast.unparse(syntax(text))
-
-
-def _word(level: Any) -> str:
-    """A level as part of a combination's label, which no other level shares."""
-    text = str(int(level) if isinstance(level, float) and level.is_integer() else level)
-    return repr(text) if ":" in text else text

@@ -116,9 +116,8 @@ def build_arm(
         mean, root = coefficients.normal_prior(X, names, given, *scale)
         reads = []
         for block in p.blocks:
-            labels = getattr(block, "row_labels", None)
-            rows.add(f"the block {block.name!r}", block.design().shape[0], labels)
-            if free and (trend := getattr(block, "trend", None)) is not None:
+            rows.add(f"the block {block.name!r}", block.n_rows, block.row_labels)
+            if free and (trend := block.trend()) is not None:
                 coefficients.check_trend(X, names, trend[used], block.name)
             unique = unique_name(block.name, prefix, [other.name for other in blocks])
             block = block if unique == block.name else block.renamed(unique)

@@ -3,11 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from nestlap._columns import listed
 from nestlap.blocks.base import Block
-from nestlap.blocks.closure import ClosureBlock
 from nestlap.errors import ModelError
 from nestlap.model.arm import Arm
 from nestlap.model.coefficients import WIDTH
@@ -47,23 +44,8 @@ def joint(models: Mapping[str, Model], *, scales: Scales | None = None) -> Model
                 reads.append((list(versions).index(block.name), first))
             parts.append(replace(part, reads=reads))
         arms.append(replace(arm, name=name, parts=parts))
-    blocks = [own[0] if len(own) == 1 else _shared(own) for own in versions.values()]
+    blocks = [own[0] if len(own) == 1 else own[0].joined(own[1:]) for own in versions.values()]
     return Model._of(arms, blocks, _scales(scales or {}, arms, list(versions)))
-
-
-def _shared(versions: list[Block]) -> Block:
-    """The first block, built again over the rows of all."""
-    first = versions[0]
-    closures = [block for block in versions if isinstance(block, ClosureBlock)]
-    if len(closures) < len(versions) or any(block.Q is not closures[0].Q for block in closures):
-        raise ModelError(
-            f"joint: the arms' blocks named {first.name!r} are not the same field. Build them "
-            "alike, or give them different names."
-        )
-    designs = [block.design() for block in closures]
-    slots = np.concatenate([design.indices for design in designs])
-    by = np.concatenate([design.data for design in designs])
-    return closures[0].reading(slots, None if all(b.by is None for b in closures) else by)
 
 
 def _scales(given: Scales, arms: list[Arm], blocks: list[str]) -> list[Scale]:

@@ -1,4 +1,4 @@
-"""The linear predictors at a set of rows: `offset + X beta + design(theta) z + noise`."""
+"""The linear predictors at a set of rows: `offset + shift + X beta + design z + noise`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -104,6 +104,13 @@ class Rows:
         starts = np.repeat(matrix.indptr, width)[width - 1 - reading.part :][: shape[0] + 1]
         values = reading.factor(theta) * matrix.data
         return sparse.csr_array((values, matrix.indices, starts), shape=shape)
+
+    def shift(self, theta: Floats) -> Floats:
+        """What the prior means of blocks add to `offset` at rows that no fitted field reaches."""
+        total = np.zeros((len(self), len(self.arm.parts)))
+        for r in self.readings:
+            total[:, r.part] += r.factor(theta) * r.projection.offset(theta[r.theta])
+        return total.reshape(-1)
 
     def variance(self, theta: Floats) -> Floats:
         """Each row's variance given the fitted fields, which new levels and times bring."""

@@ -1,0 +1,70 @@
+"""Where a block's per-row arguments come from, so that they can be read from any rows."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nestlap import _columns
+from nestlap.formula.design import Design
+from nestlap.formula.expression import Expression, Scope
+
+Arguments = tuple[list[Any], dict[str, Any]]
+"""The per-row arguments of `Block.project`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The combinations of some columns, labelled `a:b`."""
+
+    factors: list[Expression]
+
+    def read(self, scope: Scope) -> Any:
+        """One label a row."""
+        columns = [factor.read(scope) for factor in self.factors]
+        if len(columns) == 1:
+            return columns[0]
+        codes, labels = np.zeros(len(scope.table.index), np.intp), np.array([""], object)
+        for factor, column in zip(self.factors, columns, strict=True):
+            own, levels = _columns.labels(column, factor.source).factorize()
+            words = np.array([_word(level) for level in levels.tolist()], object)
+            codes, pairs = pd.factorize(codes * len(words) + own)
+            labels = labels[pairs // len(words)] + words[pairs % len(words)]
+            labels = labels if factor is self.factors[-1] else labels + ":"
+        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels)), scope.table.index)
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Some expressions side by side, such as the coordinates of points."""
+
+    factors: list[Expression]
+
+    def read(self, scope: Scope) -> Any:
+        """One row of numbers a row."""
+        if len(self.factors) == 1:
+            return self.factors[0].read(scope)
+        return pd.DataFrame({factor.source: factor.read(scope) for factor in self.factors})
+
+
+Source = Expression | Groups | Columns | Design
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Where a block's per-row arguments come from."""
+
+    index: list[Source]
+    covariates: dict[str, Source] = field(default_factory=dict)
+
+    def read(self, scope: Scope) -> Arguments:
+        """The arguments at the scope's rows."""
+        index = [column.read(scope) for column in self.index]
+        return index, {name: column.read(scope) for name, column in self.covariates.items()}
+
+
+def _word(level: Any) -> str:
+    """A level as part of a combination's label, which no other level shares."""
+    text = str(int(level) if isinstance(level, float) and level.is_integer() else level)
+    return repr(text) if ":" in text else text
