@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from nestlap.errors import ModelWarning
 from nestlap.priors import LKJ, Exponential, Fixed, LogNormal, Normal, Uniform
 from scipy import sparse
 
@@ -74,7 +75,7 @@ BLOCKS = {
     "ar1(t, sd_prior=nl.priors.Fixed(2))": lambda: nl.ar1(D.t, sd_prior=Fixed(2)),
     "rw1(index=t) + iid(t)": lambda: [nl.rw1(D.t), nl.iid(D.t, name="t_2")],
     "rw2(t, cyclic=True)": lambda: nl.rw2(D.t, cyclic=True),
-    "s(`my col`)": lambda: nl.smooth(D["my col"]),
+    "s(`my col`)": lambda: nl.s(D["my col"]),
     "icar(t, ring)": lambda: nl.icar(D.t, RING),
     "bym2(t, graph=ring)": lambda: nl.bym2(D.t, RING),
     "car(t, ring, by=z)": lambda: nl.car(D.t, RING, by=D.z),
@@ -148,7 +149,7 @@ def test_untidy_columns_give_the_clean_design(frame):
 
 
 def test_whole_numbers_as_text_warn():
-    with pytest.warns(nl.ModelWarning, match=r"Write C\(g\)"):
+    with pytest.warns(ModelWarning, match=r"Write C\(g\)"):
         assert len(model("y ~ g", D.astype({"g": str})).coef_names) == 4
 
 

@@ -84,8 +84,8 @@ def test_arms_that_share_nothing_add_up():
 @pytest.mark.parametrize(
     ("second", "scales", "message"),
     [
-        ("iid(t)", None, "different names"),
-        ("icar(t, chain)", None, "different names"),
+        ("iid(t)", None, "its own name"),
+        ("icar(t, chain)", None, "its own name"),
         ("icar(t, ring)", {"a": "t", "b": "t"}, "Leave one arm without"),
         ("icar(t, ring)", {"b": "u"}, "no block 'u'"),
         ("icar(t, ring)", {"c": "t"}, "the arms, 'a', 'b'"),

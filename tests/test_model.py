@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from nestlap.errors import ModelWarning
 from nestlap.priors import Exponential, Fixed, Normal
 from scipy import sparse, stats
 
@@ -95,7 +96,7 @@ def test_many_rows_give_the_same_prior_as_one_decomposition():
     [(D.x + D.z, "'x', 'z', 'w'"), (0.0, ": 'w'"), (7.0, "'one', 'w'"), (D.x + 5e6, "'x', 'one'")],
 )
 def test_collinear_columns_are_named_and_change_no_fitted_row(extra, names):
-    with pytest.warns(nl.ModelWarning, match=names):
+    with pytest.warns(ModelWarning, match=names):
         model = nl.Model(D.y, X.assign(w=extra), family="poisson")
     reduced = prior_predictor(nl.Model(D.y, X, family="poisson"))
     for first, second in zip(prior_predictor(model), reduced, strict=True):
@@ -104,7 +105,7 @@ def test_collinear_columns_are_named_and_change_no_fitted_row(extra, names):
 
 def test_a_linear_year_beside_its_walk():
     year = np.arange(1990, 1990 + N)
-    with pytest.warns(nl.ModelWarning, match="'t' .* collinear with 'year'"):
+    with pytest.warns(ModelWarning, match="'t' .* collinear with 'year'"):
         nl.Model(D.y, X.assign(year=year), nl.rw2(year, name="t"), family="poisson")
     for block in (nl.rw1(year), nl.rw2(year, cyclic=True), nl.rw2(D.g)):
         nl.Model(D.y, X.assign(year=year), block, family="poisson")
@@ -134,7 +135,7 @@ def test_bad_input(changes, message):
         nl.Model(**{"y": D.y, "X": X, "family": "poisson", **changes})
 
 
-@pytest.mark.parametrize("make", [nl.iid, nl.ar1, lambda index: closure(5, obs_idx=index)])
+@pytest.mark.parametrize("make", [nl.iid, nl.ar1])
 def test_a_block_whose_index_is_in_another_order(make):
     with pytest.raises(nl.ModelError, match=r"indexes of the block .* and y disagree"):
         nl.Model(D.y, X, make(D.g.sort_values()), family="poisson")

@@ -18,9 +18,8 @@ from nestlap.formula.readers import Columns, Groups, Reader, Source
 from nestlap.formula.split import Bar, cut
 from nestlap.priors import Fixed, Prior
 
-_NAMES = ("iid", "slopes", "ar1", "rw1", "rw2", "smooth", "icar", "bym2", "car", "matern")
+_NAMES = ("iid", "slopes", "ar1", "rw1", "rw2", "s", "icar", "bym2", "car", "matern")
 _CONSTRUCTORS: dict[str, Callable[..., Block]] = {name: getattr(blocks, name) for name in _NAMES}
-_CONSTRUCTORS["s"] = blocks.smooth
 _WRAPPERS = ("latent", "replicate", "kronecker")
 _POSITIONAL = ("block", "other", "index", "coords", "x", "y", "Z")
 _signature = cache(signature)

@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from nestlap._columns import listed
 from nestlap.blocks.base import Block
+from nestlap.blocks.closure import ClosureBlock
 from nestlap.errors import ModelError
 from nestlap.model.arm import Arm
 from nestlap.model.coefficients import WIDTH
@@ -44,8 +47,23 @@ def joint(models: Mapping[str, Model], *, scales: Scales | None = None) -> Model
                 reads.append((list(versions).index(block.name), first))
             parts.append(replace(part, reads=reads))
         arms.append(replace(arm, name=name, parts=parts))
-    blocks = [own[0] if len(own) == 1 else own[0].joined(own[1:]) for own in versions.values()]
+    blocks = [own[0] if len(own) == 1 else _shared(*own) for own in versions.values()]
     return Model._of(arms, blocks, _scales(scales or {}, arms, list(versions)))
+
+
+def _shared(first: Block, *others: Block) -> Block:
+    """One field, read by the rows of each block in turn."""
+    if not isinstance(first, ClosureBlock):
+        return first.joined(others)
+    if not all(isinstance(other, ClosureBlock) and other.Q is first.Q for other in others):
+        raise ModelError(
+            f"joint: the blocks named {first.name!r} are one field, so they need the same Q. Use "
+            "block.reading(index) for each arm, or give each its own name."
+        )
+    designs = [block.design() for block in (first, *others)]
+    slots = np.concatenate([design.indices for design in designs])
+    by = np.concatenate([design.data for design in designs])
+    return first.reading(slots, None if (by == 1).all() else by)
 
 
 def _scales(given: Scales, arms: list[Arm], blocks: list[str]) -> list[Scale]:
