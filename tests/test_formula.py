@@ -184,6 +184,29 @@ def test_a_dot_stands_for_the_other_columns():
     assert model("y ~ . - z", D[["x", "y", "z", "t"]]).coef_names == ["Intercept", "x", "t"]
 
 
+def test_names_that_python_would_not_allow():
+    data = D.rename(columns={"y": "yield", "g": "class", "x": "leaf.area", "f": "site.id"})
+    fitted = model("yield ~ log(leaf.area) + (1 | class) + iid(site.id)", data)
+    assert fitted.reported_names == ["class.sd", "site.id.sd"]
+    np.testing.assert_array_equal(fitted.untrusted().rows(data).X[:, 1], np.log(D.x))
+
+
+def test_a_model_holds_only_plain_data():
+    def check(value):
+        if type(value).__module__.startswith("nestlap.") and not callable(value):
+            value = value.__getstate__()
+        if isinstance(value, dict | list | tuple):
+            for item in value.items() if isinstance(value, dict) else value:
+                check(item)
+        else:
+            plain = str | int | float | np.number | np.ndarray | pd.Index | sparse.sparray | None
+            assert isinstance(value, plain)
+
+    terms = "bs(x, df=4) + poly(z, 2) + cc(t, df=3, constraints='center')"
+    terms += " + scale(log) + C(f, contr.sum) + I(g / g.max())"
+    check(model(f"y ~ {terms} + (x | f/g)"))
+
+
 def test_combined_labels_stay_distinct():
     data = {"y": [1, 2], "a": ["p:q", "p"], "b": ["r", "q:r"]}
     assert len(model("y ~ (1 | a:b)", data).blocks[0].levels) == 2
@@ -210,6 +233,8 @@ def test_combined_labels_stay_distinct():
         ("y ~ I(gap > 0)", "gap is missing in row 2"),
         ("y ~ f:gap", "gap is missing in row 2"),
         ("y ~ (1 | gap)", "gap.* is missing in row 2"),
+        ("y ~ owed", r"'\(1.5\)' in row 0 is not a number"),
+        ("y ~ I(t^2)", r"Write \*\*"),
         ("y ~ comma", "'1,5' in row 0 .* comma"),
         ("y ~ C(f, levels=['a', 'b'])", "'c' is not among the levels"),
         ("y ~ np.ones(3)", "3 values, but data has 48 rows"),
@@ -217,7 +242,7 @@ def test_combined_labels_stay_distinct():
 )
 def test_bad_formulas(formula, message):
     with pytest.raises(nl.ModelError, match=message):
-        model(formula, D.assign(gap=D.g.where(D.index != 2), comma="1,5"))
+        model(formula, D.assign(gap=D.g.where(D.index != 2), comma="1,5", owed="(1.5)"))
 
 
 def test_an_unused_prior_is_an_error():

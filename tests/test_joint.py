@@ -85,6 +85,7 @@ def test_arms_that_share_nothing_add_up():
     ("second", "scales", "message"),
     [
         ("iid(t)", None, "its own name"),
+        ("icar(t, ring, Fixed(1))", None, "Move it to the first"),
         ("icar(t, chain)", None, "its own name"),
         ("icar(t, ring)", {"a": "t", "b": "t"}, "Leave one arm without"),
         ("icar(t, ring)", {"b": "u"}, "no block 'u'"),

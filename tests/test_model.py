@@ -135,7 +135,7 @@ def test_bad_input(changes, message):
         nl.Model(**{"y": D.y, "X": X, "family": "poisson", **changes})
 
 
-@pytest.mark.parametrize("make", [nl.iid, nl.ar1])
+@pytest.mark.parametrize("make", [nl.iid, nl.ar1, lambda index: closure(5, obs_idx=index)])
 def test_a_block_whose_index_is_in_another_order(make):
     with pytest.raises(nl.ModelError, match=r"indexes of the block .* and y disagree"):
         nl.Model(D.y, X, make(D.g.sort_values()), family="poisson")

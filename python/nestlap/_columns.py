@@ -186,7 +186,7 @@ def _parsed(column: "pd.Series[Any]", what: str) -> Floats:
         bad = pd.to_numeric(text, errors="coerce").isna().to_numpy() & ~blank
         if bad.any():
             row = int(bad.argmax())
-            remedy = "Correct it, or code categories as numbers or through a formula."
+            remedy = "Write plain numbers; for categories, use C(...) in a formula."
             if "," in text.iloc[row]:
                 remedy = "A comma may mark decimals or thousands: say which when reading the table."
             raise ModelError(

@@ -6,7 +6,7 @@ import copy
 import importlib
 import keyword
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from types import ModuleType
@@ -23,6 +23,8 @@ from nestlap.formula.table import Table, numerals
 
 _BUILTINS = {*dir(builtins)} - {"dir", "id", "input", "license", "object", "type", "vars"}
 """Python's own names, except those more likely to mean a column that is absent."""
+_STATEMENTS = "|".join(["class", "from", "global", "import", "pass", "return", "try", "yield"])
+_NOT_PYTHON = re.compile(rf"{QUOTED}|\^|(?<![\w.])(?:{_STATEMENTS})\b|^lambda$")
 _HANDLES_MISSING = re.compile(r"\b(fillna|isna|isnan|isnull|nan_to_num|notna|notnull)\b")
 
 
@@ -104,7 +106,8 @@ class Expression:
 
     def read(self, scope: Scope, allow_missing: bool = False) -> Any:
         """The values at the scope's rows. With `allow_missing`, a gap in a column gives NaN."""
-        table, tree = scope.table, syntax(self.source)
+        table = scope.table
+        tree = _Flatten(table.names).visit(syntax(self.source))
         if isinstance(tree, ast.Name) and tree.id in table.names:
             return table[tree.id]
         names: dict[str, Any] = {}
@@ -182,11 +185,15 @@ def syntax(source: str) -> ast.expr:
     """The tree of an expression, in which a name in backticks or `Q("...")` is a plain name."""
 
     def quoted(match: re.Match[str]) -> str:
-        return f" Q({match[0][1:-1]!r}) " if match[0][0] == "`" else match[0]
+        if match[0] == "^":
+            raise ModelError(f"In {source}, ^ is not a power. Write ** instead.")
+        return match[0] if match[0][0] in "'\"" else f" Q({match[0].strip('`')!r}) "
 
     try:
-        tree = ast.parse(f"({re.sub(QUOTED, quoted, source)}\n)", mode="eval")
+        tree = ast.parse(f"({_NOT_PYTHON.sub(quoted, source)}\n)", mode="eval")
         return _Unquote().visit(tree.body)  # type: ignore[no-any-return]
+    except ModelError:
+        raise
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ModelError(
             f"{source} is not a Python expression ({getattr(error, 'msg', error)}). Put a name "
@@ -229,17 +236,15 @@ class _Freeze(ast.NodeTransformer):
 
 
 class _Flatten(ast.NodeTransformer):
-    """Turns each supplied dotted name, such as `pd.cut`, into one name."""
+    """Turns each of some dotted names, such as a column `site.id`, into one name."""
 
-    def __init__(self, supplied: list[str]) -> None:
-        self.supplied = supplied
+    def __init__(self, names: Collection[str]) -> None:
+        self.names = names
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         name = known.dotted(node)
         return (
-            ast.Name(name, ast.Load())
-            if name and name in self.supplied
-            else self.generic_visit(node)
+            ast.Name(name, ast.Load()) if name and name in self.names else self.generic_visit(node)
         )
 
 

@@ -14,6 +14,7 @@ from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.formula.design import Design
 from nestlap.formula.expression import Context, Expression, Scope, source, syntax
+from nestlap.formula.known import dotted
 from nestlap.formula.readers import Arguments, Reader
 from nestlap.formula.split import Bar, Split, split
 from nestlap.formula.table import AbsentColumn, Table
@@ -87,7 +88,7 @@ class Parser:
         nodes = [tree := syntax(text[1:-1] if text[0] + text[-1] == "{}" else text)]
         if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "cbind" and tree.args:
             nodes = tree.args
-        self._responses = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        self._responses = {name for node in ast.walk(tree) if (name := dotted(node))}
         texts = [source(node) for node in nodes]
         return [(text, Expression(text).read(self._scope(), allow_missing=True)) for text in texts]
 

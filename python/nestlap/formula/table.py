@@ -11,7 +11,9 @@ from nestlap import _columns
 from nestlap._columns import listed
 from nestlap.errors import ModelError
 
-_NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?(?=[.,]?\d)[\d.,]+([eE][-+]?\d+)?\s*")
+_MARKS = r"[\s()%$\N{EURO SIGN}\N{POUND SIGN}\N{MINUS SIGN}+-]*"
+_NUMBER = re.compile(rf"{_MARKS}(?=[.,]?\d)[\d.,]+([eE][-+]?\d+)?{_MARKS}")
+"""A number as people write one, whether or not it can be parsed."""
 
 
 class AbsentColumn(ModelError):
@@ -47,8 +49,13 @@ class Table:
 
     def absent(self, name: str) -> AbsentColumn:
         """The error for a name that is not a column."""
-        close = difflib.get_close_matches(name, self.names, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(self.names, 12)}."
+        folded = {each.strip().casefold(): each for each in self.names}
+        close = difflib.get_close_matches(name.casefold(), folded, n=1)
+        hint = (
+            f"Did you mean {folded[close[0]]!r}?" if close else f"It has {listed(self.names, 12)}."
+        )
+        if len(folded) == 1 and re.search("[;,|\t]", *folded):
+            hint = f"Its only column is {listed(self.names)}: check the file's separator."
         return AbsentColumn(
             f"{self.what} has no column {name!r}. {hint} Put a name with spaces in backticks, and "
             "pass other variables and functions in context."

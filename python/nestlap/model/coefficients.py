@@ -136,5 +136,5 @@ def _dependent(R: Floats, p: int) -> dict[int, list[int]]:
             kept.append(j)
         else:
             shares = abs(np.linalg.solve(triangle[:k, :k], along)) * sizes[kept]
-            dependent[j] = [kept[i] for i in np.flatnonzero(shares > 1e-6 * sizes[j])]
+            dependent[j] = [kept[i] for i in np.flatnonzero(shares > 100 * tolerance)]
     return dependent

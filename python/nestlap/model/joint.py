@@ -3,11 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from nestlap._columns import listed
 from nestlap.blocks.base import Block
-from nestlap.blocks.closure import ClosureBlock
 from nestlap.errors import ModelError
 from nestlap.model.arm import Arm
 from nestlap.model.coefficients import WIDTH
@@ -53,17 +50,14 @@ def joint(models: Mapping[str, Model], *, scales: Scales | None = None) -> Model
 
 def _shared(first: Block, *others: Block) -> Block:
     """One field, read by the rows of each block in turn."""
-    if not isinstance(first, ClosureBlock):
-        return first.joined(others)
-    if not all(isinstance(other, ClosureBlock) and other.Q is first.Q for other in others):
-        raise ModelError(
-            f"joint: the blocks named {first.name!r} are one field, so they need the same Q. Use "
-            "block.reading(index) for each arm, or give each its own name."
-        )
-    designs = [block.design() for block in (first, *others)]
-    slots = np.concatenate([design.indices for design in designs])
-    by = np.concatenate([design.data for design in designs])
-    return first.reading(slots, None if (by == 1).all() else by)
+    for other in others:
+        for parameter, prior in getattr(other, "given", {}).items():
+            if prior is not None and prior != getattr(first, "given", {}).get(parameter):
+                raise ModelError(
+                    f"joint: the shared block {first.name!r} takes its priors from its first arm, "
+                    f"but a later arm gives {parameter} the prior {prior}. Move it to the first."
+                )
+    return first.joined(others)
 
 
 def _scales(given: Scales, arms: list[Arm], blocks: list[str]) -> list[Scale]:

@@ -111,11 +111,13 @@ def _table(part: Part, X: Any, rows: Alignment) -> Floats | None:
     if X is None:
         return None
     what = f"{part.prefix}X"
-    unnamed = part.columns == [f"x{j}" for j in range(len(part.columns))]
-    if (_columns.is_frame(X) or isinstance(X, Mapping)) and not unnamed:
+    names = {}
+    if _columns.is_frame(X) or isinstance(X, Mapping):
         names = {str(name): name for name in (X if isinstance(X, Mapping) else X.columns)}
-        if absent := [column for column in part.columns if column not in names]:
-            raise ModelError(f"The new {what} lacks the columns {listed(absent)}. Add them.")
+    absent = [column for column in part.columns if column not in names]
+    if names and absent and part.columns != [f"x{j}" for j in range(len(part.columns))]:
+        raise ModelError(f"The new {what} lacks the columns {listed(absent)}. Add them.")
+    if names and not absent:
         wanted = [names[column] for column in part.columns]
         X = {name: X[name] for name in wanted} if isinstance(X, Mapping) else X[wanted]
     values = rows.matrix(X, what)[0]
