@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -114,3 +114,45 @@ def psis(
 def chain_summaries(draws: Floats) -> list[list[float]]: ...
 
 # Models and fits
+
+_Job: TypeAlias = tuple[object, int, Callable[[int, int], None] | None]
+
+class Model:
+    def __init__(
+        self,
+        likelihoods: Sequence[Likelihood],
+        offset: Floats,
+        x: Floats,
+        beta_mean: Floats,
+        beta_root: Floats,
+        terms: Sequence[tuple[Block, object, object]],
+        scales: Sequence[tuple[str, tuple[str, Sequence[float]], int, int, int]],
+        names: Sequence[str] = ...,
+    ) -> None: ...
+    def axes(self) -> list[tuple[str, float, float, float]]: ...
+    def log_prior(self, theta: Sequence[float] | Floats) -> float: ...
+    def log_marginal(self, theta: Sequence[float] | Floats) -> float: ...
+    def gradient(self, theta: Sequence[float] | Floats) -> list[float]: ...
+
+def nested_laplace(
+    model: Model, grid: int | Floats | None, mend: bool, job: _Job
+) -> dict[str, Any]: ...
+def laplace(model: Model, theta: Floats | None, job: _Job) -> dict[str, Any]: ...
+
+# Posteriors
+
+def components(
+    model: Model,
+    mixture: object,
+    fixed: Floats,
+    fields: object,
+    values: Sequence[Floats],
+    job: _Job,
+) -> list[Floats]: ...
+def draws(
+    model: Model, mixture: object, theta: object, count: int, job: _Job
+) -> tuple[Floats, Floats]: ...
+def report(model: Model, theta: Floats) -> Floats: ...
+def summarise_components(components: object, link: str, job: _Job) -> Floats: ...
+def exceedance(components: object, threshold: float, job: _Job) -> Floats: ...
+def summarise_values(values: Floats, weights: Floats) -> Floats: ...

@@ -1,5 +1,7 @@
 //! The `nestlap._core` extension: it converts arguments, detaches, and adapts Python callables.
 
+mod arrays;
+
 mod blocks;
 
 mod convert;
@@ -10,7 +12,13 @@ mod diagnostics;
 
 mod families;
 
+mod fits;
+
 mod handles;
+
+mod model;
+
+mod posterior;
 
 mod priors;
 
@@ -18,12 +26,17 @@ mod sparse;
 
 mod user_blocks;
 
+mod work;
+
 use pyo3::prelude::*;
 
 #[pymodule(gil_used = false)]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     handles::register(module)?;
+    model::register(module)?;
+    fits::register(module)?;
+    posterior::register(module)?;
     sparse::register(module)?;
     blocks::register(module)?;
     user_blocks::register(module)?;

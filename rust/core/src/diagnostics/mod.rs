@@ -4,6 +4,8 @@ mod autocovariance;
 pub mod chains;
 mod pareto;
 pub mod psis;
+mod score;
 
 pub use chains::{ChainSummary, chain_summary};
 pub use psis::{Psis, Undefined, psis};
+pub use score::{Reason, Score, UNIFORM};

@@ -30,6 +30,12 @@ pub trait Hyperparameters: Send + Sync {
     /// The log prior density on the unconstrained scale. Minus infinity marks an infeasible point.
     fn log_prior(&self, theta: &[f64]) -> Result<f64>;
 
+    /// The nanoseconds that one call spends where no other thread can work, as under Python's
+    /// lock. Fits weigh it when they choose how many threads and points to use.
+    fn overhead(&self) -> f64 {
+        0.0
+    }
+
     /// The names of the quantities that [`report`](Self::report) gives.
     fn reported_names(&self) -> Vec<String> {
         self.axes().into_iter().map(|axis| axis.name).collect()

@@ -2,17 +2,28 @@
 
 mod block;
 pub mod blocks;
+mod coefficients;
 mod definite;
+mod design;
+mod determinant;
 pub mod families;
 mod hyper;
 mod likelihood;
 mod params;
 mod prior;
+mod structure;
+mod whole;
 
 pub use block::{Block, NullSpace};
+pub use coefficients::FixedEffects;
 pub use definite::{Definiteness, definiteness};
 pub use hyper::{Axis, Hyperparameters};
 pub use likelihood::Likelihood;
 pub(crate) use params::hyperparameters_from;
 pub use params::{Domain, Param, Params};
 pub use prior::Prior;
+pub use whole::{Model, ModelSpec, Scale, Term};
+
+pub(crate) use design::Design;
+pub(crate) use determinant::Determinant;
+pub(crate) use whole::Arm;

@@ -1,0 +1,192 @@
+//! The error that the Laplace approximation leaves in the posterior means.
+//!
+//! The exact log marginal is the plain one plus `log E[exp r(u)]`, whose gradient in `theta` is the
+//! mean of `dr / dtheta` under the exact conditional of `u`. A few moves of `u` estimate it, with
+//! a noise that shrinks as the approximation improves. That gradient less the correction's, in
+//! whitened coordinates, is the shift of the posterior mean in sds. Likewise `E[u] = E[∇r(u)]`
+//! checks the means of the coefficients.
+
+use super::frame::Frame;
+use crate::Result;
+use crate::dense::{axpy, product, reach};
+use crate::laplace::Target;
+use crate::laplace::{Expansion, Mover, Solver, Turn, Whitened};
+use crate::random::{Purpose, Stream, hypercube, normals, stream};
+
+/// A series whose next term would shift the mean by less than this is not checked by sampling.
+const DOUBT: f64 = 0.05;
+/// The Monte Carlo error, in sds, at which an audit is content.
+const PRECISION: f64 = 0.025;
+const MOVES: usize = 16;
+/// The step in whitened coordinates by which the remainder is differenced.
+const STEP: f64 = 0.05;
+
+/// An estimate of the error left in the posterior means of `theta` and the coefficients.
+#[derive(Clone, Debug, Default)]
+pub struct Bias {
+    /// The largest error, in posterior sds.
+    pub value: f64,
+    /// Its Monte Carlo error, if it was measured by sampling and not read off the series.
+    pub error: Option<f64>,
+    /// The ratio of the series: the standardised higher-order terms per effective parameter.
+    pub size: f64,
+    /// Whether the second-order correction is in the weights.
+    pub corrected: bool,
+    /// The measured error that was taken out of the fit, if any was.
+    pub removed: Option<f64>,
+}
+
+impl Bias {
+    /// The next term of a series whose last term has the given gross shift and ratio.
+    pub(crate) fn from_series(
+        gross_shift: f64,
+        unapplied: f64,
+        size: f64,
+        corrected: bool,
+    ) -> Self {
+        Self {
+            value: unapplied + gross_shift * size + 0.1 * size * size,
+            size,
+            corrected,
+            ..Self::default()
+        }
+    }
+}
+
+/// What an audit found.
+pub(crate) struct Audit {
+    pub bias: Bias,
+    /// The gradient in `u` that the log density lacks.
+    pub tilt: Vec<f64>,
+    /// The error in the mean of `x` that goes with the error in the coefficients.
+    pub shift: Vec<f64>,
+    /// The error that would be left if both were applied.
+    pub left: f64,
+}
+
+pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
+    let (model, d, size) = (target.model, target.dim(), frame.second.size);
+    let unapplied = if frame.corrected { 0.0 } else { reach(&frame.shift) };
+    let mut bias = Bias::from_series(reach(&frame.gross_shift), unapplied, size, frame.corrected);
+    if model.is_quadratic() || (bias.value < DOUBT && target.control.correct) {
+        return Ok(Audit { left: bias.value, bias, tilt: Vec::new(), shift: Vec::new() });
+    }
+    let spread = reach(&frame.whitening.sds());
+    let batch = if spread < 0.05 { 2 } else { 2 * target.affordable(3e5, 2, 8) };
+    let (most, width) = (target.affordable(2e7, 12, 96), d + model.n_coefficients());
+    let mut samples: Vec<Vec<Vec<f64>>> = Vec::new();
+    let (mean, errors) = loop {
+        let first = samples.len();
+        let mut quantiles =
+            hypercube(&mut stream(target.control.seed, Purpose::Audit, 2 * first), batch / 2, d);
+        quantiles.extend(
+            quantiles.clone().iter().map(|p| p.iter().map(|p| 1.0 - p).collect::<Vec<_>>()),
+        );
+        samples.extend(target.map(batch, 30.0, |k, solver| {
+            let mut rng = stream(target.control.seed, Purpose::Audit, 2 * (first + k) + 1);
+            chain(target, frame, solver, &frame.point(&quantiles[k]), &mut rng)
+        })?);
+        let all: Vec<&Vec<f64>> = samples.iter().flatten().collect();
+        let count = all.len() as f64;
+        let mean: Vec<f64> =
+            (0..width).map(|j| all.iter().map(|s| s[j]).sum::<f64>() / count).collect();
+        // Successive moves are nearly independent; the factor allows for what they are not.
+        let error = |j: usize| {
+            (1.5 * all.iter().map(|s| (s[j] - mean[j]).powi(2)).sum::<f64>()).sqrt() / count
+        };
+        let errors: Vec<f64> = (0..width).map(error).collect();
+        let hopeless = size > 0.6
+            && mean.iter().zip(&errors).any(|(mean, error)| mean.abs() > 0.3 + 3.0 * error);
+        if reach(&errors) < PRECISION || hopeless || samples.len() >= most {
+            break (mean, errors);
+        }
+    };
+    if !mean.iter().all(|mean| mean.is_finite()) {
+        bias.value = f64::INFINITY;
+        return Ok(Audit { left: bias.value, bias, tilt: Vec::new(), shift: Vec::new() });
+    }
+
+    let (moved, sds) = (product(frame.whitening.root.as_ref(), &mean[..d]), frame.whitening.sds());
+    let outer = reach(&moved.iter().zip(&sds).map(|(moved, sd)| moved / sd).collect::<Vec<_>>());
+    (bias.value, bias.error) = (outer.max(reach(&mean[d..])), Some(reach(&errors)));
+    // The error itself changes by about a factor e for every half unit of a log sd.
+    let drift = 2.0 * (reach(&moved) + spread) * bias.value;
+    let mut shift = vec![0.0; model.len()];
+    if let Some(gaussian) = target.anchor.as_ref().and_then(|anchor| anchor.gaussian.as_ref()) {
+        let mut white = vec![0.0; model.len()];
+        white[model.n_latent()..].copy_from_slice(&mean[d..]);
+        gaussian.colour(&mut white, &mut shift);
+    }
+    let tilt = product(frame.whitening.inverse.transpose(), &mean[..d]);
+    Ok(Audit { bias, tilt, shift, left: reach(&errors) + drift })
+}
+
+/// Moves `u` at one point. Each sample holds the score that the log density lacks along each
+/// whitened axis, and then the error in each whitened coefficient.
+fn chain(
+    target: &Target<'_>,
+    frame: &Frame,
+    solver: &mut Solver<'_>,
+    at: &[f64],
+    rng: &mut Stream,
+) -> Result<Vec<Vec<f64>>> {
+    let (model, d, n) = (target.model, target.dim(), target.model.n_latent());
+    if !target.value(solver, at)?.is_finite() {
+        return Ok(Vec::new());
+    }
+    // The reported mean in whitened coordinates: R⁻¹ shift = Rᵀ H shift.
+    let mut reported = vec![0.0; model.len()];
+    let expansion = Expansion::new(solver)?;
+    solver.gaussian.whiten(&expansion.force, &mut reported);
+    drop(expansion);
+    let mut state = Whitened::new(vec![0.0; model.len()]);
+    let mut mover = Mover::new(model);
+    normals(rng, &mut state.u);
+    for shrink in [1.0 / (1.0 + frame.second.size), 0.0] {
+        state.u.iter_mut().for_each(|u| *u *= shrink);
+        mover.evaluate(solver, &mut state)?;
+        if state.remainder.is_finite() {
+            break;
+        }
+    }
+    mover.pull(solver, &mut state);
+
+    let mut steps = (1.2 * (1.0 + frame.second.gross).powf(0.25)).ceil() as usize;
+    let warm_up = if frame.second.size < 0.5 { 3 } else { 8 };
+    for k in 0..warm_up {
+        let slack = if k + 1 < warm_up { 1.0 + 0.002 * n as f64 } else { 0.0 };
+        for _ in 0..4 {
+            let error = mover.step(solver, &mut state, Turn { steps, heat: 1.0, slack }, rng)?;
+            if error < 1.0 + slack {
+                break;
+            }
+            steps = (steps + 1 + steps / 3).min(40);
+        }
+    }
+    let (mut kept, mut samples) = (Vec::new(), Vec::new());
+    for _ in 0..MOVES {
+        mover.step(solver, &mut state, Turn { steps, heat: 1.0, slack: 0.0 }, rng)?;
+        let mut sample = vec![0.0; d];
+        sample.extend(&state.force[n..]);
+        if target.control.correct {
+            axpy(-1.0, &reported[n..], &mut sample[d..]);
+        }
+        samples.push(sample);
+        kept.push((state.u.clone(), state.remainder));
+    }
+    for j in 0..d {
+        let mut beside = at.to_vec();
+        axpy(STEP, frame.whitening.root.col_as_slice(j), &mut beside);
+        if !target.value(solver, &beside)?.is_finite() {
+            return Ok(Vec::new());
+        }
+        let applied = frame.correction(&beside) - frame.correction(at);
+        for (sample, (u, remainder)) in samples.iter_mut().zip(&kept) {
+            solver.check()?;
+            state.u.copy_from_slice(u);
+            mover.evaluate(solver, &mut state)?;
+            sample[j] = (state.remainder - remainder - applied) / STEP;
+        }
+    }
+    Ok(samples)
+}

@@ -1,0 +1,130 @@
+//! Nested Laplace with the integration chosen to suit the posterior.
+
+use super::audit::{Bias, audit};
+use super::fit::{Fit, Method, node_budget};
+use super::frame::Frame;
+use super::lattice::{Lattice, MAX_DIM};
+use super::mode::Stop;
+use super::whitening::Whitening;
+use super::{importance, outer, survey};
+use crate::dense::reach;
+use crate::diagnostics::Score;
+use crate::laplace::Target;
+use crate::model::Model;
+use crate::posterior::Cloud;
+use crate::{Control, Monitor, Result};
+
+/// A measured bias above this is worth removing, and one that leaves more than this is not removed.
+const MENDABLE: f64 = 0.07;
+/// Above this ratio of the series, sds and quantiles are off too, and no shift of the means mends them.
+const TAME: f64 = 0.6;
+
+/// The frames around every mode that holds mass, with the anchor at the first.
+pub(crate) fn locate(target: &mut Target<'_>) -> Result<Vec<Frame>> {
+    let peaks = survey::modes(target, Stop::ROUGH)?;
+    let flat = vec![0.0; target.dim()];
+    let mut frames = Vec::new();
+    for peak in peaks.iter().rev() {
+        frames.insert(0, Frame::new(target, Whitening::around(peak), flat.clone())?);
+    }
+    Ok(frames)
+}
+
+/// Integrates over `theta` on an adaptive grid or, past three axes, by importance sampling.
+///
+/// With `mend`, a bias that had to be measured is also taken out, where a tilt of the weights and
+/// a shift of the means can do that.
+///
+/// # Errors
+///
+/// If the posterior is improper, a solve that matters fails, a callback fails, or the monitor is
+/// cancelled.
+pub fn nested_laplace(
+    model: &Model,
+    mend: bool,
+    control: &Control,
+    monitor: &Monitor,
+) -> Result<Fit> {
+    let mut target = Target::new(model, control, monitor)?;
+    let mut frames = locate(&mut target)?;
+    let found = audit(&target, &frames[0])?;
+    let (mut bias, mut shift) = (found.bias, Vec::new());
+    for other in &frames[1..] {
+        // The modes' shares are as doubtful as the difference between their corrections.
+        let size = other.second.size.max(bias.size);
+        bias.value =
+            bias.value.max((other.second.gross - frames[0].second.gross).abs() * size.min(1.0));
+    }
+    if mend
+        && frames.len() == 1
+        && bias.value > MENDABLE
+        && found.left < MENDABLE
+        && bias.size < TAME
+    {
+        frames[0] = Frame::new(&mut target, frames[0].whitening.clone(), found.tilt)?;
+        (shift, bias) =
+            (found.shift, Bias { value: found.left, removed: Some(bias.value), ..bias });
+    }
+
+    let to_theta = |cloud: &Cloud| cloud.map(|u| target.space.theta(u));
+    let lattice = if model.dim() <= MAX_DIM { Lattice::grow(&target, &frames)? } else { None };
+    let (method, grid, log_evidence, theta, outer) = if let Some(lattice) = lattice {
+        let ((grid, log_evidence), cloud) = (lattice.grid(&target)?, lattice.cloud());
+        let outer = match outer::declined(&target) {
+            Some(reason) => Score::Declined(reason),
+            None => outer::score(&target, &cloud, Some((&lattice, &frames)), <[f64]>::to_vec)?,
+        };
+        let theta =
+            to_theta(&cloud).matched_to(&Cloud::new(grid.theta.clone(), grid.weights.clone()));
+        (Method::Lattice, grid, log_evidence, theta, outer)
+    } else {
+        let importance::Sample { mut grid, cloud, log_evidence, k } =
+            importance::sample(&target, &frames)?;
+        let theta = to_theta(&cloud);
+        grid.weights = Cloud::new(grid.theta.clone(), grid.weights).matched_to(&theta).weights;
+        (
+            Method::Importance,
+            grid,
+            log_evidence,
+            theta,
+            outer::declined(&target).map_or(Score::Computed(k), Score::Declined),
+        )
+    };
+
+    let budget = node_budget(&target);
+    let cells = Cloud::new(grid.theta.clone(), grid.weights.clone()).pruned(1e-5);
+    let narrow =
+        frames.len() == 1 && frames[0].is_gaussian() && reach(&frames[0].whitening.sds()) < 0.15;
+    let nodes = match narrow.then(|| sigma_points(&theta)).flatten() {
+        _ if cells.points.len() <= budget
+            && target.affordable(6e6, 0, budget) >= cells.points.len() =>
+        {
+            cells
+        }
+        Some(nodes) if nodes.points.iter().all(|theta| model.contains(theta)) => nodes,
+        _ if cells.points.len() <= budget => cells,
+        _ => theta.thinned(budget),
+    };
+    Ok(Fit {
+        log_evidence,
+        method,
+        grid,
+        outer,
+        bias: Some(bias),
+        ..Fit::new(&target, theta, nodes, shift, None)?
+    })
+}
+
+/// The mean and a pair of points on each axis, with the cloud's mean and covariance. They
+/// integrate what is nearly quadratic over the cloud, as latent moments are when it is narrow.
+fn sigma_points(cloud: &Cloud) -> Option<Cloud> {
+    let whitening = cloud.whitening()?;
+    let d = whitening.centre.len();
+    let square = (d + 1).max(3) as f64;
+    let sides = (0..d).flat_map(|j| {
+        [-1.0, 1.0].map(|sign| (whitening.along(j, sign * square.sqrt()), 0.5 / square))
+    });
+    let (points, weights) =
+        sides.chain([(whitening.centre.clone(), 1.0 - d as f64 / square)]).unzip();
+    Some(Cloud::new(points, weights))
+}

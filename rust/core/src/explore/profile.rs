@@ -1,0 +1,48 @@
+//! The density along one whitened axis, as a distribution that can be sampled.
+
+use crate::curve::Curve;
+
+const BINS: usize = 512;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Profile {
+    curve: Curve,
+    low: f64,
+    bin: f64,
+    /// The mass below each edge of the bins.
+    below: Vec<f64>,
+    /// The log of the integral of the curve's exponential.
+    pub log_mass: f64,
+}
+
+impl Profile {
+    pub fn new(curve: Curve) -> Self {
+        let (first, last) = curve.span();
+        let (low, high) = (1.4 * first - 1e-3, 1.4 * last + 1e-3);
+        let bin = (high - low) / BINS as f64;
+        let top = curve.knots.iter().map(|knot| knot.1).fold(f64::NEG_INFINITY, f64::max);
+        let mut below = vec![0.0; BINS + 1];
+        for k in 0..BINS {
+            below[k + 1] = below[k] + (curve.with_tails(low + (k as f64 + 0.5) * bin) - top).exp();
+        }
+        let total = below[BINS];
+        below.iter_mut().for_each(|mass| *mass /= total);
+        Self { curve, low, bin, below, log_mass: top + (total * bin).ln() }
+    }
+
+    pub fn quantile(&self, p: f64) -> f64 {
+        let k = self.below[1..BINS].partition_point(|&mass| mass < p);
+        self.low + self.bin * (k as f64 + (p - self.below[k]) / (self.below[k + 1] - self.below[k]))
+    }
+
+    pub fn log_density(&self, z: f64) -> f64 {
+        let inside = (self.low..=self.low + self.bin * BINS as f64).contains(&z);
+        if inside { self.curve.with_tails(z) - self.log_mass } else { f64::NEG_INFINITY }
+    }
+
+    /// The sds of the Gaussians that match the lower and the upper side.
+    pub fn widths(&self) -> [f64; 2] {
+        let [low, middle, high] = [0.02275, 0.5, 0.97725].map(|p| self.quantile(p));
+        [0.5 * (middle - low), 0.5 * (high - middle)]
+    }
+}

@@ -1,0 +1,100 @@
+//! The parts of the covariance at the mode that a selected inversion gives.
+
+use super::conditional::Conditional;
+use super::newton::Solver;
+use crate::dense::add_matrix_product;
+use crate::model::Design;
+use faer::Mat;
+
+/// The covariance is the selected inverse, which the solver holds, plus `U diag(signs) Uᵀ`.
+pub(crate) struct Covariance {
+    pub low: Mat<f64>,
+    pub signs: Vec<f64>,
+    /// The selected inverse on the pattern of `H`, in its order.
+    pub sparse: Vec<f64>,
+    /// `A U`.
+    pub projected: Mat<f64>,
+    /// The covariance of each unit's predictors, laid out as `W` is.
+    pub cells: Vec<f64>,
+}
+
+impl Covariance {
+    pub fn new(solver: &mut Solver<'_>) -> Self {
+        let (structure, run) = (&solver.model().structure, solver.run());
+        solver.inverse.resize(structure.symbolic.inverse_len(), 0.0);
+        solver.gaussian.factor.selected_inverse(&mut solver.inverse, run);
+        let sparse = structure.inverse.iter().map(|&slot| solver.inverse[slot as usize]).collect();
+        let (low, signs) = solver.gaussian.low_rank();
+        let mut covariance = Self { low, signs, sparse, projected: Mat::new(), cells: Vec::new() };
+        (covariance.projected, covariance.cells) = covariance.of_predictors(&solver.conditional);
+        covariance
+    }
+
+    /// Some rows times `U`.
+    pub fn project(&self, rows: &Design, values: &[f64]) -> Mat<f64> {
+        let mut projected = Mat::zeros(rows.rows(), self.signs.len());
+        for j in 0..self.signs.len() {
+            rows.add_sparse(values, self.low.col_as_slice(j), projected.col_as_slice_mut(j));
+        }
+        add_matrix_product(
+            1.0,
+            rows.dense.as_ref(),
+            self.low.subrows(rows.n, rows.dense.ncols()),
+            projected.as_mut(),
+        );
+        projected
+    }
+
+    /// `A U` and the units' blocks of `A Σ Aᵀ`, for the design of `conditional`.
+    pub fn of_predictors(&self, conditional: &Conditional<'_>) -> (Mat<f64>, Vec<f64>) {
+        let (model, values) = (conditional.model, conditional.values());
+        let projected = self.project(&model.design, values);
+        let mut all = vec![0.0; model.cells()];
+        for (arm, links) in model.arms.iter().zip(&model.structure.links) {
+            let (m, cells, mut k) = (arm.width, &mut all[arm.cells.clone()], 0);
+            model.design.each_pair(arm.rows.clone(), m, |cell, e, f| {
+                let term = values[e] * values[f] * self.sparse[links[k] as usize];
+                let mirror =
+                    if m == 1 { cell } else { cell - cell % (m * m) + cell % m * m + cell / m % m };
+                cells[cell] += term;
+                cells[mirror] += if e == f { 0.0 } else { term };
+                k += 1;
+            });
+            for (j, sign) in self.signs.iter().enumerate() {
+                let u = &projected.col_as_slice(j)[arm.rows.clone()];
+                if m == 1 {
+                    cells.iter_mut().zip(u).for_each(|(cell, u)| *cell += sign * u * u);
+                } else {
+                    for (c, cell) in cells.iter_mut().enumerate() {
+                        *cell += sign * u[c / m] * u[c / (m * m) * m + c % m];
+                    }
+                }
+            }
+        }
+        (projected, all)
+    }
+
+    /// The covariance at each position of `Q`, such that its dot product with `Q` is `tr(Σ Q)`.
+    pub fn on_prior(&self, conditional: &Conditional<'_>) -> Vec<f64> {
+        let model = conditional.model;
+        let mut out = vec![0.0; conditional.q.len()];
+        for &(from, to) in &model.structure.prior {
+            out[from as usize] = self.sparse[to as usize];
+        }
+        for field in &model.fields {
+            let (pattern, out) = (field.block.pattern(), &mut out[field.values.clone()]);
+            for (out, (i, j)) in out.iter_mut().zip(pattern.entries()).filter(|(_, (i, j))| i >= j)
+            {
+                let (a, b) = (field.latent.start + i, field.latent.start + j);
+                *out += self
+                    .signs
+                    .iter()
+                    .enumerate()
+                    .map(|(c, s)| s * self.low[(a, c)] * self.low[(b, c)])
+                    .sum::<f64>();
+                *out *= if i == j { 1.0 } else { 2.0 };
+            }
+        }
+        out
+    }
+}

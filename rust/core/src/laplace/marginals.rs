@@ -1,0 +1,239 @@
+//! The mean, sd and skewness of linear functions of `x` at one `theta`.
+
+use super::expansion::Expansion;
+use super::newton::Solver;
+use crate::dense::{axpy, dot};
+use crate::model::{Design, Model};
+use std::collections::{BTreeMap, HashMap};
+
+/// The time per `theta`, in nanoseconds, up to which each row's skewness gets a solve of its own.
+const EXACT_SKEW: f64 = 1e5;
+
+/// One value of each per row.
+#[derive(Clone, Debug, Default)]
+pub struct Moments {
+    /// The mean.
+    pub mean: Vec<f64>,
+    /// The standard deviation.
+    pub sd: Vec<f64>,
+    /// The standardised third cumulant.
+    pub skew: Vec<f64>,
+}
+
+/// Where the variances of some rows are found, worked out once for every `theta`.
+pub(crate) struct Plan<'a> {
+    rows: &'a Design,
+    /// Per pair of entries, its place in the selected inverse or, past that, in the solved pairs.
+    slots: Vec<u32>,
+    /// The pairs outside the factor's pattern, by the column whose solve gives them.
+    outside: BTreeMap<u32, Vec<(u32, u32)>>,
+    /// The entries of the model's design by column, unless skewness is exact.
+    readers: Option<Readers>,
+}
+
+struct Readers {
+    starts: Vec<usize>,
+    /// `(row, entry)`.
+    entries: Vec<(u32, u32)>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(model: &Model, rows: &'a Design, exact_skew: bool) -> Self {
+        let symbolic = &model.structure.symbolic;
+        let mut missing = HashMap::new();
+        let mut slots = Vec::new();
+        rows.each_pair(0..rows.rows(), 1, |_, e, f| {
+            let (i, j) = (rows.columns[e], rows.columns[f]);
+            let fresh = (symbolic.inverse_len() + missing.len()) as u32;
+            let slot = symbolic.inverse_slot(i as usize, j as usize).map(|slot| slot as u32);
+            slots.push(slot.unwrap_or_else(|| *missing.entry((i, j)).or_insert(fresh)));
+        });
+        let mut degree = vec![0_u32; if missing.is_empty() { 0 } else { rows.n }];
+        missing.keys().flat_map(|&(i, j)| [i, j]).for_each(|i| degree[i as usize] += 1);
+        let mut outside = BTreeMap::<_, Vec<_>>::new();
+        for ((i, j), slot) in missing {
+            let (column, other) =
+                if degree[i as usize] >= degree[j as usize] { (i, j) } else { (j, i) };
+            outside.entry(column).or_default().push((other, slot - symbolic.inverse_len() as u32));
+        }
+        let exact = exact_skew
+            || model.is_quadratic()
+            || rows.rows() as f64 * model.cost().step < EXACT_SKEW;
+        Self { rows, slots, outside, readers: (!exact).then(|| Readers::new(&model.design)) }
+    }
+
+    /// The rows' moments without their offsets. `centre` is the mean of `x`.
+    pub fn moments(
+        &self,
+        solver: &Solver<'_>,
+        expansion: &Expansion,
+        values: &[f64],
+        centre: &[f64],
+        skewed: bool,
+    ) -> Moments {
+        let (model, rows) = (solver.model(), self.rows);
+        let mut mean = vec![0.0; rows.rows()];
+        rows.add(values, centre, &mut mean);
+        let sd: Vec<f64> =
+            self.variances(solver, expansion, values).iter().map(|v| v.max(0.0).sqrt()).collect();
+        let mut skew = match &self.readers {
+            _ if !skewed || model.is_quadratic() => vec![0.0; rows.rows()],
+            Some(readers) => readers.cumulants(solver, expansion, rows, values),
+            None => (0..rows.rows())
+                .map(|i| expansion.along(model, &response(solver, rows, values, i).0))
+                .collect(),
+        };
+        skew.iter_mut()
+            .zip(&sd)
+            .for_each(|(skew, sd)| *skew = if sd.powi(3) > 0.0 { *skew / sd.powi(3) } else { 0.0 });
+        Moments { mean, sd, skew }
+    }
+
+    fn variances(&self, solver: &Solver<'_>, expansion: &Expansion, values: &[f64]) -> Vec<f64> {
+        let (rows, factor) = (self.rows, &solver.gaussian.factor);
+        let mut solved = vec![0.0; self.outside.values().map(Vec::len).sum()];
+        let columns: Vec<_> = self.outside.iter().collect();
+        for batch in columns.chunks(16).take_while(|_| solver.check().is_ok()) {
+            let k = batch.len();
+            let (mut unit, mut white) = (vec![0.0; rows.n * k], vec![0.0; rows.n * k]);
+            batch
+                .iter()
+                .enumerate()
+                .for_each(|(c, (column, _))| unit[**column as usize * k + c] = 1.0);
+            factor.forward(&unit, &mut white, k);
+            factor.backward(&mut white, &mut unit, k);
+            for (c, (_, pairs)) in batch.iter().enumerate() {
+                pairs.iter().for_each(|&(other, place)| {
+                    solved[place as usize] = unit[other as usize * k + c]
+                });
+            }
+        }
+        let (mut variances, mut k) = (vec![0.0; rows.rows()], 0);
+        rows.each_pair(0..rows.rows(), 1, |row, e, f| {
+            let slot = self.slots[k] as usize;
+            let covariance =
+                solver.inverse.get(slot).unwrap_or_else(|| &solved[slot - solver.inverse.len()]);
+            variances[row] += if e == f { 1.0 } else { 2.0 } * values[e] * values[f] * covariance;
+            k += 1;
+        });
+        let projected = expansion.covariance.project(rows, values);
+        for (j, sign) in expansion.covariance.signs.iter().enumerate() {
+            variances
+                .iter_mut()
+                .zip(projected.col_as_slice(j))
+                .for_each(|(v, u)| *v += sign * u * u);
+        }
+        variances
+    }
+}
+
+/// The covariance of row `i` with each predictor, and its own variance.
+pub(crate) fn response(
+    solver: &Solver<'_>,
+    rows: &Design,
+    values: &[f64],
+    i: usize,
+) -> (Vec<f64>, f64) {
+    let model = solver.model();
+    let (mut a, mut e) = (vec![0.0; model.len()], vec![0.0; model.rows()]);
+    rows.row(i).for_each(|entry| a[rows.columns[entry] as usize] = values[entry]);
+    (0..rows.dense.ncols()).for_each(|j| a[rows.n + j] = rows.dense[(i, j)]);
+    let column = solver.gaussian.solve(&a);
+    model.design.add(solver.conditional.values(), &column, &mut e);
+    (e, dot(&a, &column))
+}
+
+impl Readers {
+    fn new(design: &Design) -> Self {
+        let mut starts = vec![0; design.n + 2];
+        design.columns.iter().for_each(|&c| starts[c as usize + 2] += 1);
+        (2..starts.len()).for_each(|c| starts[c] += starts[c - 1]);
+        let mut entries = vec![(0, 0); design.columns.len()];
+        for row in 0..design.rows() {
+            for entry in design.row(row) {
+                let next = &mut starts[design.columns[entry] as usize + 1];
+                entries[*next] = (row as u32, entry as u32);
+                *next += 1;
+            }
+        }
+        Self { starts, entries }
+    }
+
+    fn of(&self, column: usize) -> &[(u32, u32)] {
+        &self.entries[self.starts[column]..self.starts[column + 1]]
+    }
+
+    /// Third cumulants `sum_j l3_j cov(row, eta_j)³` over the observations that read the row's own
+    /// coordinates. They dominate wherever the skewness is large enough to matter.
+    fn cumulants(
+        &self,
+        solver: &Solver<'_>,
+        expansion: &Expansion,
+        rows: &Design,
+        values: &[f64],
+    ) -> Vec<f64> {
+        let (model, covariance) = (solver.model(), &expansion.covariance);
+        let (design, own) = (&model.design, solver.conditional.values());
+        // The covariance of each entry's coordinate with the entry's predictor.
+        let mut cross = vec![0.0; own.len()];
+        for (arm, links) in model.arms.iter().zip(&model.structure.links) {
+            let (m, mut k) = (arm.width, 0);
+            design.each_pair(arm.rows.clone(), m, |cell, e, f| {
+                if m == 1 || cell % m == cell / m % m {
+                    let sigma = covariance.sparse[links[k] as usize];
+                    cross[e] += sigma * own[f];
+                    cross[f] += if e == f { 0.0 } else { sigma * own[e] };
+                }
+                k += 1;
+            });
+        }
+        for (j, sign) in covariance.signs.iter().enumerate() {
+            let (low, projected) =
+                (covariance.low.col_as_slice(j), covariance.projected.col_as_slice(j));
+            for (row, projected) in projected.iter().enumerate() {
+                design
+                    .row(row)
+                    .for_each(|e| cross[e] += sign * projected * low[design.columns[e] as usize]);
+            }
+        }
+        let l3 = expansion.diagonal(model);
+        let alone = |c| {
+            self.of(c).iter().map(|&(row, e)| l3[row as usize] * cross[e as usize].powi(3)).sum()
+        };
+        let alone: Vec<f64> = (0..design.n).map(alone).collect();
+        // Coordinates with many readers are taken one at a time, which keeps the work linear.
+        let many = (4 * own.len() / rows.values.len().max(1)).max(32);
+        let mut merged = vec![0.0; model.rows()];
+        let cumulant = |i| {
+            let entries = rows.row(i).map(|e| (rows.columns[e] as usize, values[e]));
+            let apart = |c: usize| rows.row(i).len() == 1 || self.of(c).len() > many;
+            let mut total = 0.0;
+            for (c, v) in entries.clone() {
+                if apart(c) {
+                    total += v.powi(3) * alone[c];
+                } else {
+                    self.of(c)
+                        .iter()
+                        .for_each(|&(row, e)| merged[row as usize] += v * cross[e as usize]);
+                }
+            }
+            for &(row, _) in entries.filter(|&(c, _)| !apart(c)).flat_map(|(c, _)| self.of(c)) {
+                total += l3[row as usize] * std::mem::take(&mut merged[row as usize]).powi(3);
+            }
+            total
+        };
+        (0..rows.rows()).map(cumulant).collect()
+    }
+}
+
+impl Expansion {
+    /// The mean of `x`: the mode, plus the shift if `corrected`, plus `extra` unless that is empty.
+    pub fn centre(&self, solver: &Solver<'_>, extra: &[f64], corrected: bool) -> Vec<f64> {
+        let mut centre = solver.point.x.clone();
+        axpy(1.0, extra, &mut centre);
+        if corrected {
+            axpy(1.0, &self.shift, &mut centre);
+        }
+        centre
+    }
+}

@@ -1,0 +1,26 @@
+//! The inner problem at one `theta`: the mode of the latent vector and the Gaussian around it.
+
+mod anchor;
+mod conditional;
+mod covariance;
+mod expansion;
+mod gaussian;
+pub(crate) mod gradient;
+mod hessian;
+mod marginals;
+mod newton;
+mod remainder;
+mod space;
+mod target;
+
+pub use marginals::Moments;
+pub use newton::{Outcome, Status};
+
+pub(crate) use anchor::Anchor;
+pub(crate) use expansion::{Expansion, SecondOrder};
+pub(crate) use gradient::Gradient;
+pub(crate) use marginals::{Plan, response};
+pub(crate) use newton::{Solver, failure};
+pub(crate) use remainder::{Mover, Turn, Whitened};
+pub(crate) use space::Space;
+pub(crate) use target::Target;

@@ -1,0 +1,170 @@
+//! Linear functions of the latent vector: the rows of `offset + A x`.
+
+use crate::Result;
+use crate::dense::{add_product, dot};
+use crate::error::require;
+use faer::Mat;
+use sprs::CsMatView;
+use std::ops::Range;
+
+/// Rows of `A = [Z X]`, sparse in the fields and dense in the coefficients, for `x = (z, beta)`.
+///
+/// The values of `Z` can depend on `theta`, so the products take them as an argument.
+#[derive(Clone, Debug)]
+pub(crate) struct Design {
+    /// Has no columns if the rows read no coefficient.
+    pub dense: Mat<f64>,
+    pub starts: Vec<u32>,
+    pub columns: Vec<u32>,
+    pub values: Vec<f64>,
+    /// The length of `z`.
+    pub n: usize,
+    /// The number of entries in every row, if they all have as many.
+    regular: Option<usize>,
+}
+
+impl Design {
+    /// Puts CSR matrices side by side, each from its given first column on.
+    pub fn new(dense: Mat<f64>, n: usize, parts: &[(usize, CsMatView<'_, f64>)]) -> Result<Self> {
+        let rows = dense.nrows();
+        let total: usize = parts.iter().map(|(_, part)| part.nnz()).sum();
+        require!(total < u32::MAX as usize, "a design of {total} entries is too large");
+        for (first, part) in parts {
+            require!(part.is_csr(), "a design must be stored by rows");
+            require!(
+                part.rows() == rows && first + part.cols() <= n,
+                "a design is {:?}, but there are {rows} rows",
+                part.shape()
+            );
+            require!(
+                part.data().iter().all(|v| v.is_finite()),
+                "a design holds a value that is not finite"
+            );
+        }
+        let mut starts = Vec::with_capacity(rows + 1);
+        let (mut columns, mut values) = (Vec::with_capacity(total), Vec::with_capacity(total));
+        starts.push(0);
+        for row in 0..rows {
+            for (first, part) in parts {
+                for entry in part.indptr().outer_inds_sz(row) {
+                    columns.push((first + part.indices()[entry]) as u32);
+                    values.push(part.data()[entry]);
+                }
+            }
+            starts.push(columns.len() as u32);
+        }
+        let each = total / rows.max(1);
+        let regular =
+            starts.iter().enumerate().all(|(i, &s)| s as usize == i * each).then_some(each);
+        Ok(Self { dense, starts, columns, values, n, regular })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.dense.nrows()
+    }
+
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> Range<usize> {
+        self.starts[i] as usize..self.starts[i + 1] as usize
+    }
+
+    /// Calls `visit(row, columns, values)` on a range of rows, unrolled for the usual shapes.
+    #[inline(always)]
+    pub fn each_row(
+        &self,
+        values: &[f64],
+        rows: Range<usize>,
+        mut visit: impl FnMut(usize, &[u32], &[f64]),
+    ) {
+        macro_rules! unrolled {
+            ($k:literal) => {{
+                let columns = &self.columns.as_chunks::<$k>().0[rows.clone()];
+                let values = &values.as_chunks::<$k>().0[rows.clone()];
+                for (i, (columns, values)) in rows.zip(columns.iter().zip(values)) {
+                    visit(i, columns, values);
+                }
+            }};
+        }
+        match self.regular {
+            Some(0) => {}
+            Some(1) => unrolled!(1),
+            Some(2) => unrolled!(2),
+            _ => {
+                for i in rows {
+                    visit(i, &self.columns[self.row(i)], &values[self.row(i)]);
+                }
+            }
+        }
+    }
+
+    /// `out += Z z`.
+    pub fn add_sparse(&self, values: &[f64], z: &[f64], out: &mut [f64]) {
+        self.each_row(
+            values,
+            0..self.rows(),
+            #[inline(always)]
+            |i, columns, values| {
+                out[i] += columns.iter().zip(values).map(|(&c, v)| v * z[c as usize]).sum::<f64>();
+            },
+        );
+    }
+
+    /// `out += A x`.
+    pub fn add(&self, values: &[f64], x: &[f64], out: &mut [f64]) {
+        self.add_sparse(values, x, out);
+        add_product(1.0, self.dense.as_ref(), &x[self.n..], out);
+    }
+
+    /// `out = A x`.
+    pub fn apply(&self, values: &[f64], x: &[f64], out: &mut [f64]) {
+        out.fill(0.0);
+        self.add(values, x, out);
+    }
+
+    /// `out += Aᵀ r`.
+    pub fn add_transposed(&self, values: &[f64], r: &[f64], out: &mut [f64]) {
+        self.each_row(
+            values,
+            0..self.rows(),
+            #[inline(always)]
+            |i, columns, values| {
+                for (&c, v) in columns.iter().zip(values) {
+                    out[c as usize] += v * r[i];
+                }
+            },
+        );
+        for j in 0..self.dense.ncols() {
+            out[self.n + j] += dot(self.dense.col_as_slice(j), r);
+        }
+    }
+
+    /// Calls `visit(cell, e, f)` on each pair of entries `f <= e` that share a unit of `width`
+    /// rows. `cell` is the pair's place in the units' `width × width` matrices.
+    #[inline(always)]
+    pub fn each_pair(
+        &self,
+        rows: Range<usize>,
+        width: usize,
+        mut visit: impl FnMut(usize, usize, usize),
+    ) {
+        if width == 1 {
+            for (cell, i) in rows.enumerate() {
+                let row = self.row(i);
+                for e in row.clone() {
+                    (row.start..e + 1).for_each(|f| visit(cell, e, f));
+                }
+            }
+            return;
+        }
+        for (local, i) in rows.enumerate() {
+            let a = local % width;
+            for e in self.row(i) {
+                for b in 0..=a {
+                    let other = self.row(i - a + b);
+                    (other.start..other.end.min(e + 1))
+                        .for_each(|f| visit(local * width + b, e, f));
+                }
+            }
+        }
+    }
+}
