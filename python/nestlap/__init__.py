@@ -23,14 +23,22 @@ from nestlap.diagnostics.chains import check_diagnostics, mcmc_diagnostics
 from nestlap.diagnostics.importance import psis
 from nestlap.diagnostics.status import convergence_status
 from nestlap.diagnostics.weighted import weighted_status
-from nestlap.errors import FitError, ModelError
+from nestlap.errors import FitError, ModelError, ModelWarning, ReliabilityWarning
 from nestlap.graphs import read_graph
+from nestlap.inference.approximate import laplace, nested_laplace
+from nestlap.inference.control import Control
+from nestlap.inference.dispatch import fit
+from nestlap.inference.result import Fit
 from nestlap.model import Model, joint
 
 __all__ = [
+    "Control",
+    "Fit",
     "FitError",
     "Model",
     "ModelError",
+    "ModelWarning",
+    "ReliabilityWarning",
     "__version__",
     "ar1",
     "bym2",
@@ -39,14 +47,17 @@ __all__ = [
     "convergence_status",
     "datasets",
     "families",
+    "fit",
     "get_include",
     "icar",
     "iid",
     "joint",
     "kronecker",
+    "laplace",
     "matern",
     "mcmc_diagnostics",
     "mesh",
+    "nested_laplace",
     "priors",
     "psis",
     "read_graph",

@@ -43,6 +43,11 @@ class Part:
         """The columns whose coefficients are estimated."""
         return _free(self.columns, self.given)
 
+    @property
+    def beta_sd(self) -> Floats:
+        """The prior sd of each free coefficient."""
+        return np.asarray(np.linalg.norm(np.linalg.inv(self.beta_root), axis=1))
+
     def linear(self, X: Floats, offset: Floats | None) -> tuple[Floats, Floats]:
         """The free columns of `X`, and the offset with the fixed coefficients' share in it."""
         return _linear(X, offset, self.columns, self.given)
@@ -50,8 +55,7 @@ class Part:
     def priors(self) -> dict[str, str]:
         """Each column's prior in words; the defaults are the margins of one joint normal."""
         words = {}
-        sds = np.linalg.norm(np.linalg.inv(self.beta_root), axis=1)
-        for name, mean, sd in zip(self.free, self.beta_mean, sds, strict=True):
+        for name, mean, sd in zip(self.free, self.beta_mean, self.beta_sd, strict=True):
             words[name] = f"{Normal(mean if abs(mean) > 1e-9 * sd else 0, sd)}, scaled to the data"
         return {c: str(self.given[c]) if c in self.given else words[c] for c in self.columns}
 

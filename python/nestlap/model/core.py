@@ -13,7 +13,9 @@ from nestlap.model.rows import Rows
 from nestlap.model.scales import Scale
 
 
-def build_core(fitted: Sequence[Rows], scales: Sequence[Scale]) -> "_core.Model":
+def build_core(
+    fitted: Sequence[Rows], scales: Sequence[Scale], names: Sequence[str]
+) -> "_core.Model":
     """The Rust model, from the fitted rows of each arm."""
     arms = [r if r.arm.observed.all() else r.take(np.flatnonzero(r.arm.observed)) for r in fitted]
     parts = [part for rows in arms for part in rows.arm.parts]
@@ -36,6 +38,7 @@ def build_core(fitted: Sequence[Rows], scales: Sequence[Scale]) -> "_core.Model"
         root,
         terms,
         [(s.name, s.prior.spec, s.block, *ends[s.arm : s.arm + 2]) for s in scales if s.estimated],
+        names,
     )
 
 

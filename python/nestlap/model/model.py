@@ -153,25 +153,30 @@ class Model:
             try:
                 if core is None:
                     fitted = [self._rows(number, None) for number in range(len(self.arms))]
-                    core = self._core = build_core(fitted, self.scales)
+                    core = self._core = build_core(fitted, self.scales, self.theta_names)
                 return work(core)
             except PatternGrew:
                 forget_cores(self.blocks)
                 vars(self).pop("_core", None)
 
-    def rows(self, newdata: Any = None, arm: str | int | None = None) -> Rows:
+    def rows(
+        self, newdata: Any = None, arm: str | int | None = None, *, offset: bool = True
+    ) -> Rows:
         """The predictors of one arm at its fitted rows, or at `newdata`.
 
         For a formula `newdata` is a frame. Otherwise it is a mapping with `"X"`, `"offset"`,
         `"n_trials"`, and under each block's name its index, or a tuple or mapping of its per-row
-        arguments. A further predictor's entries are named like `"zero.X"`.
+        arguments. A further predictor's entries are named like `"zero.X"`. `offset=False` leaves
+        the user's offset out.
         """
         names = [each.name for each in self.arms]
         if arm is None and len(names) == 1:
             arm = 0
         if arm not in names and arm not in range(len(names)):
             raise ModelError(f"Choose one of the model's arms, {listed(names, 20)}, with arm=.")
-        return self._rows(names.index(arm) if isinstance(arm, str) else int(arm or 0), newdata)
+        return self._rows(
+            names.index(arm) if isinstance(arm, str) else int(arm or 0), newdata, offset
+        )
 
     def with_blocks(self, blocks: Sequence[Block]) -> Self:
         """This model with each block swapped for one that the same rows read."""
@@ -246,9 +251,11 @@ class Model:
         pairs = zip([*owners, "joint"], names, strict=True)
         return [f"{owner}.{n}" if count[n] > 1 else n for owner, own in pairs for n in own]
 
-    def _rows(self, number: int, data: Any) -> Rows:
+    def _rows(self, number: int, data: Any, offset: bool = True) -> Rows:
         arm = self.arms[number]
         widths = [sum(len(part.beta_mean) for part in each.parts) for each in self.arms]
         columns = (sum(widths[:number]), sum(widths))
         scales = {scale.block: scale for scale in self.scales if scale.arm == number}
-        return make_rows(arm, self.blocks, scales, columns, newdata.read(arm, self.blocks, data))
+        return make_rows(
+            arm, self.blocks, scales, columns, newdata.read(arm, self.blocks, data), offset
+        )

@@ -55,6 +55,11 @@ impl Hyperparameters for Custom {
         self.axes.clone()
     }
 
+    fn overhead(&self) -> f64 {
+        // A dozen operations on NumPy arrays.
+        2e4 + 20.0 * (self.units() * self.width()) as f64
+    }
+
     fn log_prior(&self, theta: &[f64]) -> Result<f64> {
         if self.axes.is_empty() {
             return Ok(0.0);

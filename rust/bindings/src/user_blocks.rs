@@ -55,6 +55,15 @@ impl Hyperparameters for UserBlock {
     fn log_prior(&self, theta: &[f64]) -> Result<f64> {
         self.number("prior", &self.prior, theta)
     }
+
+    fn overhead(&self) -> f64 {
+        // A few operations on SciPy matrices.
+        if matches!(self.prior, Function::Python(_)) {
+            1e5 + 3.0 * self.pattern().nnz() as f64
+        } else {
+            0.0
+        }
+    }
 }
 
 impl Block for UserBlock {

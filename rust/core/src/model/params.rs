@@ -204,6 +204,9 @@ macro_rules! hyperparameters_from {
             fn log_prior(&self, theta: &[f64]) -> $crate::Result<f64> {
                 self.$field.log_prior(theta)
             }
+            fn overhead(&self) -> f64 {
+                self.$field.overhead()
+            }
             fn reported_names(&self) -> Vec<String> {
                 self.$field.reported_names()
             }
