@@ -60,7 +60,7 @@ def kronecker(
     first: Block, second: Block, suffix: str, outermost: bool
 ) -> tuple[Block, list[_Csr | None]]: ...
 def triangulate(
-    points: Floats, boundary: list[Floats], max_edge: float, cutoff: float, buffer: float
+    points: Floats, boundary: list[Floats], max_edge: float, cutoff: float | None, buffer: float
 ) -> tuple[Floats, _Indices]: ...
 
 class Mesh:

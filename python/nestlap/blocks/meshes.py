@@ -13,9 +13,6 @@ from nestlap.blocks._matrices import picking
 from nestlap.blocks.builtin import naming
 from nestlap.errors import ModelError
 
-EDGES_ACROSS = 40
-"""How many of the default longest edge span the diagonal of the points' bounding box."""
-
 
 class Mesh:
     """Vertices, and the triangles that join them. `nl.mesh` makes one."""
@@ -99,9 +96,14 @@ def _rings(boundary: Any) -> list[Floats]:
     return [points_of(ring, "mesh: boundary") for ring in rings]
 
 
-def _length(value: Any, default: float, what: str, may_be_zero: bool = True) -> float:
+def default_lengths(extent: float, n_points: float) -> tuple[float, float]:
+    """The longest edge and the buffer of a mesh that knows nothing of the range."""
+    return extent / float(np.clip(4 * np.sqrt(n_points), 40, 90)), extent / 2
+
+
+def _length(value: Any, what: str, may_be_zero: bool = True) -> float | None:
     if value is None:
-        return default
+        return None
     if not (isinstance(value, Real) and 0 <= float(value) < np.inf and (value or may_be_zero)):
         raise ModelError(f"mesh: {what} must be one length in the units of coords, not {value!r}.")
     return float(value)
@@ -130,8 +132,9 @@ def mesh(
 
     Args:
         coords: The points to cover, as a table of x and y.
-        max_edge: The longest edge among the points. By default a fortieth of their extent.
-        cutoff: Points this close together share a vertex. By default a third of `max_edge`.
+        max_edge: The longest edge among the points. By default 40 to 90 span their extent.
+        cutoff: Puts vertices at the points, where those this close together share one. By default
+            the vertices form a regular lattice, which is more accurate for the same size.
         buffer: The width of a coarse outer zone, which keeps the mesh's edge from inflating the
             variance. By default half the extent. With 0 the mesh ends at the boundary.
         boundary: Where the mesh is fine, if not over the points' convex hull: the corners of a
@@ -154,11 +157,11 @@ def mesh(
         raise ModelError(
             "mesh: all the points are at one place. A spatial field needs two or more."
         )
-    max_edge = _length(max_edge, extent / EDGES_ACROSS, "max_edge", may_be_zero=False)
+    edge, width = default_lengths(extent, len(points) or np.inf)
     lengths = (
-        max_edge,
-        _length(cutoff, max_edge / 3, "cutoff"),
-        _length(buffer, extent / 2, "buffer"),
+        _length(max_edge, "max_edge", may_be_zero=False) or edge,
+        _length(cutoff, "cutoff"),
+        width if buffer is None else _length(buffer, "buffer") or 0.0,
     )
     with naming("mesh"):
         flat, corners = _core.triangulate(points.ravel(), [r.ravel() for r in rings], *lengths)

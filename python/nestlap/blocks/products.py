@@ -27,7 +27,7 @@ class Product(Block):
     def __init__(self, kind: str, block: Block, other: BuiltIn, name: str) -> None:
         self.kind, self.name, self.block = kind, name, block.renamed(name)
         self.other = other._changed(given=other.given | {"sd": Fixed(1)})
-        if isinstance(block, ClosureBlock) and block.slots is None and block.by is None:
+        if isinstance(block, ClosureBlock) and block.n_rows != other.n_rows:
             self.block = _in_row_order(block, other).renamed(name)
         if self.block.n_rows != other.n_rows:
             raise ModelError(
@@ -217,7 +217,8 @@ class Separable(Unseen):
 
 def _in_row_order(block: ClosureBlock, other: Any) -> ClosureBlock:
     """A closure without `obs_idx` takes its slots from the order of each level's rows."""
-    if (np.bincount(other.codes) != block.n_latent).any():
+    plain = block.by is None and np.array_equal(block.slots, np.arange(block.n_latent))
+    if not plain or (np.bincount(other.codes) != block.n_latent).any():
         return block
     return block.reading(pd.Series(other.codes).groupby(other.codes).cumcount().to_numpy())
 

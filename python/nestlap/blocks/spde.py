@@ -16,11 +16,11 @@ from nestlap.blocks.meshes import Mesh, diameter, points_of
 from nestlap.errors import ModelError
 from nestlap.priors import PCRange, Prior
 
-_AIM, _ENOUGH, _TOO_FEW = 16, 12, 4
-"""Edges to a range: what refinement aims at, when it is not needed, and when a fit is in doubt."""
+_FEWEST = 4
+"""With fewer edges than this to a range, a fit is in doubt."""
 
-_FINEST = 250
-"""The most edges across the points that refinement goes to."""
+_FINEST = 180
+"""The most edges across the points that refinement goes to: about 32,000 vertices on a square."""
 
 
 class Matern(BuiltIn):
@@ -45,10 +45,10 @@ class Matern(BuiltIn):
         self.points = points_of(columns[0], f"{self.term}: coords")
         self.extent = diameter(self.points)
         if self.ours:
-            self.max_edge, self.buffer = self.extent / meshes.EDGES_ACROSS, self.extent / 2
+            self.max_edge, self.buffer = meshes.default_lengths(self.extent, len(self.points))
             known = self.given["range"]
             if known is not None and known.spec[0] == "fixed" and known.spec[1][0] > 0:
-                self.max_edge, self.buffer = self._lengths(known.spec[1][0])
+                self.max_edge, self.buffer = self._lengths(known.spec[1][0], signal=8)
         self._cover()
 
     def _cover(self) -> None:
@@ -58,14 +58,17 @@ class Matern(BuiltIn):
         self.levels = pd.RangeIndex(len(self.mesh), name="vertex")
         self.corners, self.weights = self.mesh.locate(self.points, self.term)
 
-    def _lengths(self, reach: float) -> tuple[float, float]:
-        """The longest edge and the buffer for a range, where the present ones will not do."""
-        edge, buffer = self.max_edge, self.buffer
-        if edge > reach / _ENOUGH:
-            edge = min(edge, max(reach / _AIM, self.extent / _FINEST))
-        if buffer < reach:
-            buffer = max(buffer, min(2 * reach, 10 * self.extent))
-        return edge, buffer
+    def _lengths(self, reach: float, signal: float) -> tuple[float, float]:
+        """The longest edge and the buffer for a range and a ratio of sd to noise.
+
+        The rule for the edge keeps kriging within about 0.15 posterior sd of the exact field's.
+        """
+        edge = max(reach / np.clip(11 * signal**0.62, 12, 48), self.extent / _FINEST)
+        buffer = min(2 * reach, 10 * self.extent)
+        return (
+            float(edge) if edge < 0.85 * self.max_edge else self.max_edge,
+            buffer if buffer > 2 * self.buffer else self.buffer,
+        )
 
     @property
     def n_rows(self) -> int:
@@ -96,7 +99,9 @@ class Matern(BuiltIn):
     def refined(self, estimates: Mapping[str, float]) -> Self | None:
         if not self.ours:
             return None
-        max_edge, buffer = self._lengths(self._values(estimates)["range"])
+        sd, reach = self._values(estimates).values()
+        noise = estimates.get("sigma", 0.0) * self.typical / self.scale
+        max_edge, buffer = self._lengths(reach, sd / noise if noise else 2.0)
         if (max_edge, buffer) == (self.max_edge, self.buffer):
             return None
         block = self._changed(max_edge=max_edge, buffer=buffer)
@@ -107,7 +112,7 @@ class Matern(BuiltIn):
         reach, corners = self._values(estimates)["range"], self.mesh.vertices[self.corners]
         sides = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2)
         edge = float(np.median(sides.max(axis=1)))
-        if edge <= reach / _TOO_FEW:
+        if edge <= reach / _FEWEST:
             return []
         return [
             f"{self.term}: the mesh is too coarse. Its edges near the data are about {edge:.3g} "

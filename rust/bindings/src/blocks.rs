@@ -190,7 +190,7 @@ fn triangulate<'py>(
     points: Floats<'py>,
     boundary: Vec<Floats<'py>>,
     max_edge: f64,
-    cutoff: f64,
+    cutoff: Option<f64>,
     buffer: f64,
 ) -> PyResult<(Array<'py, f64>, Array<'py, usize>)> {
     let (py, points) = (points.py(), grouped(points));

@@ -1,7 +1,7 @@
 //! Refined constrained Delaunay meshes around scattered points.
 //!
-//! The fine zone is seeded with the points and with a lattice of equilateral triangles. Refinement
-//! then mends the angles, and grades the triangles out through the buffer.
+//! The fine zone is seeded with a lattice of equilateral triangles, and the points if asked.
+//! Refinement then mends the angles, and grades the triangles out through the buffer.
 
 use super::Mesh;
 use super::mesh::{Point, cross, minus};
@@ -18,8 +18,9 @@ type Cdt = spade::ConstrainedDelaunayTriangulation<Point2<f64>>;
 pub struct MeshOptions {
     /// The longest edge in the fine zone.
     pub max_edge: f64,
-    /// Points this close to an earlier one get no vertex of their own.
-    pub cutoff: f64,
+    /// If given, each point gets a vertex unless it is this close to one that has. Without it the
+    /// lattice is left regular, which approximates a Matérn field better.
+    pub cutoff: Option<f64>,
     /// The width of the coarse zone around the fine one. At zero, the mesh ends at the boundary.
     pub buffer: f64,
 }
@@ -43,22 +44,23 @@ impl Mesh {
         };
         let mut points = unit(points);
         points.sort_unstable_by(|a, b| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
-        let [max_edge, cutoff, buffer] =
-            [options.max_edge, options.cutoff, options.buffer].map(snap);
-        let options =
-            MeshOptions { max_edge: max_edge.max(1e-7), cutoff: cutoff.max(1e-5), buffer };
+        let options = MeshOptions {
+            max_edge: snap(options.max_edge).max(1e-7),
+            cutoff: options.cutoff.map(|cutoff| snap(cutoff).max(1e-5)),
+            buffer: snap(options.buffer),
+        };
         let zone = match boundary {
             [] => vec![outline(&points, 1.5 * options.max_edge)],
             rings => rings.iter().map(|ring| unit(ring)).collect(),
         };
-        let (vertices, triangles) = triangulate(points, &zone, options)?;
+        let (vertices, triangles) = triangulate(&points, &zone, options)?;
         let restored = |v: &Point| [origin[0] + size * v[0], origin[1] + size * v[1]];
         Self::new(vertices.iter().map(restored).collect(), triangles)
     }
 }
 
 fn triangulate(
-    points: Vec<Point>,
+    points: &[Point],
     zone: &[Vec<Point>],
     MeshOptions { max_edge, cutoff, buffer }: MeshOptions,
 ) -> Result<(Vec<Point>, Vec<[usize; 3]>)> {
@@ -73,19 +75,23 @@ fn triangulate(
     // Seeds keep their distance from a boundary that the mesh must follow.
     let mut seeds: Vec<Point> = if buffer > 0.0 { vec![] } else { traced(spacing / 8.0).collect() };
     let unused = seeds.len();
-    add_spaced(&mut seeds, points.into_iter(), cutoff);
+    if let Some(cutoff) = cutoff {
+        add_spaced(&mut seeds, points.iter().copied(), cutoff);
+    }
     add_spaced(&mut seeds, lattice(zone, spacing).into_iter(), 0.55 * spacing);
     let (rings, outer_edge) = if buffer > 0.0 {
         add_spaced(&mut seeds, traced(spacing), 0.55 * spacing);
         let (width, edge) = (buffer.max(max_edge), max_edge.max(buffer / 3.0));
-        (vec![divided(&outline(&seeds, width), edge)], edge)
+        (vec![divided(&outline(&[&seeds, points].concat(), width), edge)], edge)
     } else {
         (zone.iter().map(|ring| divided(ring, spacing)).collect(), max_edge)
     };
     require!(seeds.len() - unused <= most, "{too_many}");
 
     let failed = |cause| Error::Model(format!("the points cannot be triangulated: {cause:?}"));
-    let seeds = seeds[unused..].iter().map(|&p| p.into()).collect();
+    // A frame keeps the rings off the convex hull, where rounding would leave flat triangles.
+    let frame = outline(&[rings.concat(), points.to_vec()].concat(), 1.0 + buffer);
+    let seeds = seeds[unused..].iter().chain(&frame).map(|&p| p.into()).collect();
     let mut cdt = Cdt::bulk_load_cdt(seeds, Vec::new()).map_err(failed)?;
     for (a, b) in rings.iter().flat_map(|ring| edges(ring)) {
         let from = cdt.insert(a.into()).map_err(failed)?;
@@ -96,7 +102,7 @@ fn triangulate(
     let quality = RefinementParameters::new()
         .with_angle_limit(AngleLimit::from_deg(25.0))
         .with_max_allowed_area(0.5 * outer_edge * outer_edge)
-        .with_min_required_area(1e-2 * cutoff.min(max_edge).powi(2))
+        .with_min_required_area(1e-3 * cutoff.unwrap_or(max_edge).min(max_edge).powi(2))
         .with_max_additional_vertices(most)
         .exclude_outer_faces(true);
     loop {
