@@ -1,5 +1,7 @@
 """Priors against SciPy's densities and their own probability statements."""
 
+from itertools import pairwise
+
 import nestlap as nl
 import numpy as np
 import pytest
@@ -21,7 +23,7 @@ def mass_below(core, x):
         middle = (low + high) / 2
         low, high = (middle, high) if core.report([middle])[0] < x else (low, middle)
     ends = np.linspace(low - 60, low, 31)
-    pieces = [(-np.inf, ends[0]), *zip(ends, ends[1:], strict=False)]
+    pieces = [(-np.inf, ends[0]), *pairwise(ends)]
     return sum(integrate.quad(lambda t: np.exp(core.log_prior([t])), *span)[0] for span in pieces)
 
 

@@ -18,6 +18,9 @@ from nestlap.priors import Prior
 
 _FEWEST, _MOST = 4, 2000
 
+_SHOWN = 2000
+"""The most values of `x` at which the curve is reported."""
+
 
 class Smooth(Rw2):
     """Cubic B-splines whose coefficients are a second-order walk on the Greville abscissae.
@@ -32,6 +35,18 @@ class Smooth(Rw2):
             raise ModelError(f"s: k must be a whole number from {_FEWEST} to {_MOST}, not {k!r}.")
         self.k: int = int(k)
         super().__init__(x, False, None, by, name, {"sd": sd_prior})
+
+    def _place(self, *columns: Any) -> None:
+        super()._place(*columns)
+        self.values, n = self.levels, len(self.levels)
+        self.shown = np.linspace(0, n - 1, min(n, _SHOWN)).round().astype(np.intp)
+        self.levels = self.values[self.shown]
+
+    def _placed(self) -> tuple[Any, ...]:
+        return (self.values[self.codes],)
+
+    def readout(self) -> sparse.csr_array:
+        return self._reading(self.places[self.shown])
 
     def _nodes(self, places: Floats) -> Floats:
         if len(places) < 3:
