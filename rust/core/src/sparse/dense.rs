@@ -37,66 +37,6 @@ impl Tile {
     }
 }
 
-/// Defines a function that is compiled for each instruction set and picks one when it is called.
-/// Its body sees the set as `$simd`, and what it calls must be inlined.
-macro_rules! vectorised {
-    ($(#[$doc:meta])* $vis:vis fn $name:ident $(<const $size:ident>)?
-        ($simd:ident $(, $arg:ident: $type:ty)* $(,)?) $(-> $output:ty)? $body:block) => {
-        $(#[$doc])*
-        $vis fn $name $(<const $size: usize>)? ($($arg: $type),*) $(-> $output)? {
-            #[inline(always)]
-            fn body<S: pulp::Simd $(, const $size: usize)?>($simd: S, $($arg: $type),*)
-                $(-> $output)? $body
-            macro_rules! call {
-                ($set:expr) => {
-                    $crate::sparse::dense::enter(
-                        $set,
-                        #[inline(always)]
-                        |set| body::<_ $(, $size)?>(set, $($arg),*),
-                    )
-                };
-            }
-            match pulp::Arch::new() {
-                #[cfg(target_arch = "x86_64")]
-                pulp::Arch::V4(set) => call!(set),
-                #[cfg(target_arch = "x86_64")]
-                pulp::Arch::V3(set) => call!(set),
-                #[cfg(target_arch = "aarch64")]
-                pulp::Arch::Neon(set) => call!(set),
-                _ => call!(pulp::Scalar),
-            }
-        }
-    };
-}
-pub(super) use vectorised;
-
-/// Runs `work` with an instruction set enabled. Asking for `FnOnce` matters: any other closure is
-/// called through a shim that is compiled without the instructions.
-#[inline(always)]
-pub fn enter<S: Simd, T>(simd: S, work: impl FnOnce(S) -> T) -> T {
-    simd.vectorize(
-        #[inline(always)]
-        move || work(simd),
-    )
-}
-
-/// Evaluates the expression with `$name` as a constant where it is small, so that loops unroll.
-macro_rules! unrolled {
-    ($name:ident = $value:expr => $body:expr) => {
-        unrolled!($name = $value => $body; 0 1 2 3 4 5 6 7 8)
-    };
-    ($name:ident = $value:expr => $body:expr; $($small:literal)+) => {
-        match $value {
-            $($small => {
-                let $name: usize = $small;
-                $body
-            })+
-            $name => $body,
-        }
-    };
-}
-pub(super) use unrolled;
-
 /// Where a row begins in a block; its columns follow at steps of `ROWS`.
 #[inline(always)]
 pub fn row_offset(row: usize, width: usize) -> usize {
@@ -286,9 +226,7 @@ fn multiply<S: Simd, const N: usize>(
         *strip = &a[s * width..][..depth];
     }
     b.accumulate(simd, strips, &mut sums);
-    for j in 0..TILE {
-        for s in 0..N {
-            tile.0[1 + j * TILE + first + s] = sums[j][s];
-        }
+    for (j, sums) in sums.iter().enumerate() {
+        tile.0[1 + j * TILE + first..][..N].copy_from_slice(sums);
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::dense::{Line, ROWS, aligned, vectorised};
+use super::dense::{Line, aligned};
+use super::dispatch::vectorised;
 use super::{Symbolic, inverse, solve, supernodal};
 
 /// How a long computation may run. Its result is the same bits either way.
@@ -25,7 +26,7 @@ impl Run<'_> {
 #[derive(Clone)]
 pub struct Factor {
     pub(super) symbolic: Arc<Symbolic>,
-    /// From `offset` on, the leaves and then the panels.
+    /// From `offset` on, the leaves and the staged values, which are the *front*, and the panels.
     buffer: Vec<f64>,
     offset: usize,
     /// `1 / L[j, j]`.
@@ -53,19 +54,19 @@ impl Factor {
     pub fn factorise(&mut self, values: &[f64], run: Run<'_>) -> bool {
         let symbolic = &*self.symbolic;
         assert_eq!(values.len(), symbolic.input_len());
-        let (leaves, panels) = (symbolic.leaves.count, &symbolic.panels);
-        let own = &mut self.buffer[self.offset..][..symbolic.inverse_len()];
-        own[..leaves].copy_from_slice(&values[..leaves]);
-        own[leaves..].fill(0.0);
+        let leaves = symbolic.leaves.count;
+        let (front, rest) = self.buffer[self.offset..].split_at_mut(symbolic.staging.end());
+        front[..leaves].copy_from_slice(&values[..leaves]);
+        front[leaves..].fill(0.0);
         for (&slot, &value) in symbolic.destinations.iter().zip(&values[leaves..]) {
-            own[slot as usize] = value;
+            front[slot as usize] = value;
         }
         let (lower, upper) = self.scales.split_at_mut(leaves);
-        symbolic.leaves.factorise(own, lower, run);
-        let lines = &mut own.as_chunks_mut().0[symbolic.leaves.size().div_ceil(ROWS)..];
-        supernodal::factorise(panels, 0..panels.list.len(), lines, upper, run);
+        symbolic.leaves.factorise(front, lower, run);
+        let all = 0..symbolic.panels.list.len();
+        supernodal::factorise(symbolic, front, all, rest.as_chunks_mut().0, upper, run);
         // Anything that is not finite reaches a pivot, and a bad pivot spoils this sum.
-        self.log_det = -2.0 * log_product(&self.scales);
+        self.log_det = -2.0 * vectorised!(_ => log_product(&self.scales));
         self.log_det.is_finite() && !run.cancelled()
     }
 
@@ -96,47 +97,52 @@ impl Factor {
     /// The entries of `H⁻¹` on the factor's pattern, laid out by [`Symbolic::inverse_slot`]
     /// (Takahashi, Fagan and Chen, 1973).
     pub fn selected_inverse(&self, out: &mut [f64], run: Run<'_>) {
-        let Symbolic { leaves, panels, .. } = &*self.symbolic;
+        let Symbolic { leaves, staging, panels, .. } = &*self.symbolic;
         assert_eq!(out.len(), self.symbolic.inverse_len());
-        let (lower, lines) = out.as_chunks_mut().0.split_at_mut(leaves.size().div_ceil(ROWS));
-        lower.as_flattened_mut()[leaves.size()..].fill(0.0);
+        let lines = out[staging.end()..].as_chunks_mut().0;
         inverse::invert(self, 0..panels.list.len(), lines, None, run);
-        leaves.invert(self.lines().as_flattened(), out, run);
+        staging.store(out);
+        leaves.invert(self.front(), out, run);
     }
 
     #[inline(always)]
+    pub(super) fn front(&self) -> &[f64] {
+        &self.buffer[self.offset..]
+    }
+
+    /// The panels.
+    #[inline(always)]
     pub(super) fn lines(&self) -> &[Line] {
-        self.buffer[self.offset..].as_chunks().0
+        self.front()[self.symbolic.staging.end()..].as_chunks().0
     }
 }
 
-vectorised! {
-    /// The logarithm of a product, by multiplying mantissas and adding exponents.
-    /// NaN unless every number is positive and finite.
-    fn log_product(_simd, numbers: &[f64]) -> f64 {
-        const LANES: usize = 16;
-        const FRACTION: u64 = (1 << 52) - 1;
-        let mut total = 0.0;
-        // A thousand mantissas, each below 2, cannot overflow.
-        for chunk in numbers.chunks(1000) {
-            let mut product = [1.0; LANES];
-            let (whole, rest) = chunk.as_chunks::<LANES>();
-            let mantissa = |x: f64| f64::from_bits(x.to_bits() & FRACTION | 1f64.to_bits());
-            for group in whole {
-                (0..LANES).for_each(|lane| product[lane] *= mantissa(group[lane]));
-            }
-            let product: f64 = product.into_iter().chain(rest.iter().map(|&x| mantissa(x))).product();
-            let (mut exponent, mut valid) = (0, true);
-            for &x in chunk {
-                exponent += (x.to_bits() >> 52) as i64 - 1023;
-                valid &= (f64::MIN_POSITIVE..=f64::MAX).contains(&x);
-            }
-            if !valid {
-                return f64::NAN;
-            }
-            exponent += (product.to_bits() >> 52) as i64 - 1023;
-            total += mantissa(product).ln() + exponent as f64 * std::f64::consts::LN_2;
+/// The logarithm of a product, by multiplying mantissas and adding exponents.
+/// NaN unless every number is positive and finite.
+#[inline(always)]
+fn log_product(numbers: &[f64]) -> f64 {
+    const LANES: usize = 16;
+    const FRACTION: u64 = (1 << 52) - 1;
+    let mut total = 0.0;
+    // A thousand mantissas, each below 2, cannot overflow.
+    for chunk in numbers.chunks(1000) {
+        let mut product = [1.0; LANES];
+        let (whole, rest) = chunk.as_chunks::<LANES>();
+        let mantissa = |x: f64| f64::from_bits(x.to_bits() & FRACTION | 1f64.to_bits());
+        for group in whole {
+            (0..LANES).for_each(|lane| product[lane] *= mantissa(group[lane]));
         }
-        total
+        let product: f64 = product.into_iter().chain(rest.iter().map(|&x| mantissa(x))).product();
+        let (mut exponent, mut valid) = (0, true);
+        for &x in chunk {
+            exponent += (x.to_bits() >> 52) as i64 - 1023;
+            valid &= (f64::MIN_POSITIVE..=f64::MAX).contains(&x);
+        }
+        if !valid {
+            return f64::NAN;
+        }
+        exponent += (product.to_bits() >> 52) as i64 - 1023;
+        total += mantissa(product).ln() + exponent as f64 * std::f64::consts::LN_2;
     }
+    total
 }

@@ -11,8 +11,9 @@ use rayon::prelude::*;
 
 use super::dense::{
     Columns, Line, ROWS, TILE, Tile, ZERO, aligned, axpy, mul_add, product, row_offset, scaled,
-    total, unrolled, vectorised,
+    total,
 };
+use super::dispatch::{unrolled, vectorised};
 use super::panels::{Panel, Panels, WIDEST};
 use super::{Factor, Run};
 
@@ -63,17 +64,21 @@ pub fn invert(
         let (own, known) =
             (&mut rest[panel.start - base..], Known { start: panel.lines().end, lines, later });
         let weights = aligned(&mut buffer, (own.len() + TILE) * ROWS).as_chunks_mut().0;
-        weigh(&factor.lines()[panel.lines()], &factor.scales[panel.columns()], weights);
+        let (block, scales) = (&factor.lines()[panel.lines()], &factor.scales[panel.columns()]);
+        vectorised!(simd => weigh(simd, block, scales, weights));
+        let fill = |own: &mut [Line], first| {
+            vectorised!(simd => extend(simd, panels, index, known, weights, own, first));
+        };
         let first = panel.width / ROWS;
         let below = &mut own[first * panel.width..];
-        if panels.is_shared(index, run) {
-            below.par_chunks_mut(TILE * panel.width).enumerate().for_each(|(k, own)| {
-                extend(panels, index, known, weights, own, first + k * TILE);
-            });
-        } else {
-            extend(panels, index, known, weights, below, first);
+        match panels.share(index, run) {
+            Some(share) => {
+                let shares = below.par_chunks_mut(share * panel.width).enumerate();
+                shares.for_each(|(k, own)| fill(own, first + k * share));
+            }
+            None => fill(below, first),
         }
-        close(weights, own, panel.width);
+        vectorised!(simd => close(simd, weights, own, panel.width));
     }
     WEIGHTS.set(buffer);
     if let Some((middle, top)) = fork {
@@ -88,95 +93,99 @@ pub fn invert(
     }
 }
 
-vectorised! {
-    /// Finds `W` by substitution, from the last strip's worth of columns to the first.
-    fn weigh(simd, factor: &[Line], scales: &[f64], weights: &mut [Line]) {
-        let width = scales.len();
-        let strips = factor.len() / width;
-        let weights = &mut weights[..factor.len()];
-        for (weight, &line) in weights.iter_mut().zip(factor) {
-            *weight = scaled(simd, line, -1.0);
+/// Finds `W` by substitution, from the last strip's worth of columns to the first.
+#[inline(always)]
+fn weigh<S: Simd>(simd: S, factor: &[Line], scales: &[f64], weights: &mut [Line]) {
+    let width = scales.len();
+    let strips = factor.len() / width;
+    let weights = &mut weights[..factor.len()];
+    for (weight, &line) in weights.iter_mut().zip(factor) {
+        *weight = scaled(simd, line, -1.0);
+    }
+    let diagonal = weights[..width.div_ceil(ROWS) * width].as_flattened_mut();
+    for i in 0..width {
+        for j in 0..width {
+            diagonal[row_offset(i, width) + j * ROWS] = f64::from(i == j);
         }
-        let diagonal = weights[..width.div_ceil(ROWS) * width].as_flattened_mut();
-        for i in 0..width {
-            for j in 0..width {
-                diagonal[row_offset(i, width) + j * ROWS] = f64::from(i == j);
-            }
-        }
-        for first in (0..strips).step_by(TILE) {
-            let count = TILE.min(strips - first);
-            let lines = &mut weights[first * width..][..count * width];
-            for block in (0..width.div_ceil(ROWS)).rev() {
-                let (top, row) = (block * ROWS, &factor[block * width..][..width]);
-                unrolled!(size = ROWS.min(width - top) => for s in 0..count {
-                    let (earlier, lines) = lines[s * width..].split_at_mut(top);
-                    let (lines, corner) = (&mut lines[..size], &row[top..][..size]);
-                    let mut negated = [ZERO; ROWS];
-                    for c in (0..size).rev() {
-                        let mut line = lines[c];
-                        for k in (c + 1..size).rev() {
-                            line = axpy(simd, negated[k], corner[c][k], line);
-                        }
-                        lines[c] = scaled(simd, line, scales[top + c]);
-                        negated[c] = scaled(simd, line, -scales[top + c]);
+    }
+    for first in (0..strips).step_by(TILE) {
+        let count = TILE.min(strips - first);
+        let lines = &mut weights[first * width..][..count * width];
+        for block in (0..width.div_ceil(ROWS)).rev() {
+            let (top, row) = (block * ROWS, &factor[block * width..][..width]);
+            unrolled!(size = ROWS.min(width - top) => for s in 0..count {
+                let (earlier, lines) = lines[s * width..].split_at_mut(top);
+                let (lines, corner) = (&mut lines[..size], &row[top..][..size]);
+                let mut negated = [ZERO; ROWS];
+                for c in (0..size).rev() {
+                    let mut line = lines[c];
+                    for k in (c + 1..size).rev() {
+                        line = axpy(simd, negated[k], corner[c][k], line);
                     }
-                    for (line, entries) in earlier.iter_mut().zip(row) {
-                        let mut sum = *line;
-                        for k in 0..size {
-                            sum = axpy(simd, negated[k], entries[k], sum);
-                        }
-                        *line = sum;
+                    lines[c] = scaled(simd, line, scales[top + c]);
+                    negated[c] = scaled(simd, line, -scales[top + c]);
+                }
+                for (line, entries) in earlier.iter_mut().zip(row) {
+                    let mut sum = *line;
+                    for k in 0..size {
+                        sum = axpy(simd, negated[k], entries[k], sum);
                     }
-                });
-            }
+                    *line = sum;
+                }
+            });
         }
     }
 }
 
-vectorised! {
-    /// Writes `Z₂₁` into `own`, a panel's strips from number `first` on.
-    fn extend(
-        simd,
-        panels: &Panels,
-        index: usize,
-        known: Known<'_>,
-        weights: &[Line],
-        own: &mut [Line],
-        first: usize,
-    ) {
-        let Panel { width, height, .. } = panels.list[index];
-        // The columns of `Z₂₂` are padded with zeros to whole strips of `W`.
-        let skipped = width / ROWS * ROWS;
-        let depth = height.next_multiple_of(ROWS) - skipped;
-        let mut buffer = GATHERED.take();
-        let gathered = aligned(&mut buffer, TILE * depth * ROWS).as_chunks_mut().0;
-        let mut tile = Tile::ZERO;
-        let (mut strip, mut at) = (first, 0);
-        while at < own.len() {
-            let strips = TILE.min(height.div_ceil(ROWS) - strip);
-            for s in 0..strips {
-                let lines = &mut gathered[s * depth..][..depth];
-                lines[..ROWS].fill(ZERO);
-                lines[depth - ROWS..].fill(ZERO);
-                gather(panels, index, known, (strip + s) * ROWS, &mut lines[width - skipped..]);
-            }
-            let own = &mut own[at..][..strips * width];
-            for k in (0..depth).step_by(DEPTH) {
-                for j in (0..width).step_by(TILE) {
-                    let right = Columns(&weights[(skipped + k) / ROWS * width + j..], width);
-                    product(simd, (&gathered[k..], depth, strips), DEPTH.min(depth - k), right, &mut tile);
-                    for c in 0..TILE.min(width - j) {
-                        for s in 0..strips {
-                            let (line, sum) = (&mut own[s * width + j + c], tile.line(c, s));
-                            *line = if k == 0 { sum } else { axpy(simd, sum, 1.0, *line) };
-                        }
+/// Writes `Z₂₁` into `own`, a panel's strips from number `first` on.
+#[inline(always)]
+fn extend<S: Simd>(
+    simd: S,
+    panels: &Panels,
+    index: usize,
+    known: Known<'_>,
+    weights: &[Line],
+    own: &mut [Line],
+    first: usize,
+) {
+    let Panel { width, height, .. } = panels.list[index];
+    // The columns of `Z₂₂` are padded with zeros to whole strips of `W`.
+    let skipped = width / ROWS * ROWS;
+    let depth = height.next_multiple_of(ROWS) - skipped;
+    let mut buffer = GATHERED.take();
+    let gathered = aligned(&mut buffer, TILE * depth * ROWS).as_chunks_mut().0;
+    let mut tile = Tile::ZERO;
+    let (mut strip, mut at) = (first, 0);
+    while at < own.len() {
+        let strips = TILE.min(height.div_ceil(ROWS) - strip);
+        for s in 0..strips {
+            let lines = &mut gathered[s * depth..][..depth];
+            lines[..ROWS].fill(ZERO);
+            lines[depth - ROWS..].fill(ZERO);
+            gather(panels, index, known, (strip + s) * ROWS, &mut lines[width - skipped..]);
+        }
+        let own = &mut own[at..][..strips * width];
+        for k in (0..depth).step_by(DEPTH) {
+            for j in (0..width).step_by(TILE) {
+                let right = Columns(&weights[(skipped + k) / ROWS * width + j..], width);
+                product(
+                    simd,
+                    (&gathered[k..], depth, strips),
+                    DEPTH.min(depth - k),
+                    right,
+                    &mut tile,
+                );
+                for c in 0..TILE.min(width - j) {
+                    for s in 0..strips {
+                        let (line, sum) = (&mut own[s * width + j + c], tile.line(c, s));
+                        *line = if k == 0 { sum } else { axpy(simd, sum, 1.0, *line) };
                     }
                 }
             }
-            (strip, at) = (strip + strips, at + own.len());
         }
-        GATHERED.set(buffer);
+        (strip, at) = (strip + strips, at + own.len());
     }
+    GATHERED.set(buffer);
 }
 
 /// Reads the strip of `Z₂₂` that begins at the panel's row `top`. Lanes that are not rows of `Z₂₂`
@@ -224,39 +233,40 @@ fn gather(panels: &Panels, index: usize, known: Known<'_>, top: usize, lines: &m
     }
 }
 
-vectorised! {
-    /// Writes both triangles of `Z₁₁`, given `Z₂₁`.
-    fn close(simd, weights: &[Line], own: &mut [Line], width: usize) {
-        let (strips, whole) = (own.len() / width, width / ROWS * width);
-        own[..whole].copy_from_slice(&weights[..whole]);
-        for (line, weight) in own[whole..].iter_mut().zip(&weights[whole..][..width.min(weights.len() - whole)]) {
-            for lane in 0..ROWS {
-                line[lane] = if lane < width % ROWS { weight[lane] } else { line[lane] };
-            }
+/// Writes both triangles of `Z₁₁`, given `Z₂₁`.
+#[inline(always)]
+fn close<S: Simd>(simd: S, weights: &[Line], own: &mut [Line], width: usize) {
+    let (strips, whole) = (own.len() / width, width / ROWS * width);
+    own[..whole].copy_from_slice(&weights[..whole]);
+    for (line, weight) in
+        own[whole..].iter_mut().zip(&weights[whole..][..width.min(weights.len() - whole)])
+    {
+        for lane in 0..ROWS {
+            line[lane] = if lane < width % ROWS { weight[lane] } else { line[lane] };
         }
-        // Column `j` is overwritten once nothing reads it; the mirror image has to wait.
-        for j in (0..width).step_by(2) {
-            let (pair, mut columns) = ([j, (j + 1).min(width - 1)], [[0.0; WIDEST + TILE]; 2]);
-            for i in (j..width).step_by(TILE) {
-                let sums = dots(simd, &weights[i..], own, pair, width, i / ROWS..strips);
-                for (column, sums) in columns.iter_mut().zip(sums) {
-                    for (value, sum) in column[i..].iter_mut().zip(sums) {
-                        *value = total(simd, sum);
-                    }
-                }
-            }
-            let own = own.as_flattened_mut();
-            for (column, j) in columns.iter().zip(pair) {
-                for i in j..width {
-                    own[row_offset(i, width) + j * ROWS] = column[i];
+    }
+    // Column `j` is overwritten once nothing reads it; the mirror image has to wait.
+    for j in (0..width).step_by(2) {
+        let (pair, mut columns) = ([j, (j + 1).min(width - 1)], [[0.0; WIDEST + TILE]; 2]);
+        for i in (j..width).step_by(TILE) {
+            let sums = dots(simd, &weights[i..], own, pair, width, i / ROWS..strips);
+            for (column, sums) in columns.iter_mut().zip(sums) {
+                for (value, sum) in column[i..].iter_mut().zip(sums) {
+                    *value = total(simd, sum);
                 }
             }
         }
         let own = own.as_flattened_mut();
-        for i in 1..width {
-            for j in 0..i {
-                own[row_offset(j, width) + i * ROWS] = own[row_offset(i, width) + j * ROWS];
+        for (column, j) in columns.iter().zip(pair) {
+            for i in j..width {
+                own[row_offset(i, width) + j * ROWS] = column[i];
             }
+        }
+    }
+    let own = own.as_flattened_mut();
+    for i in 1..width {
+        for j in 0..i {
+            own[row_offset(j, width) + i * ROWS] = own[row_offset(i, width) + j * ROWS];
         }
     }
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::dense::{axpy, scaled, unrolled, vectorised};
+use super::dense::{axpy, scaled};
+use super::dispatch::{unrolled, vectorised};
 use super::{Run, span};
 
 /// About the most multiply-adds between two looks at the cancel flag.
@@ -44,7 +45,7 @@ pub struct Leaves {
     rows: Vec<u32>,
     batches: Vec<Batch>,
     /// For each leaf, and each pair `a >= b` of its rows, the slot of `(a, b)` in the factor.
-    pairs: Vec<u32>,
+    pub pairs: Vec<u32>,
 }
 
 /// The entries in a lower triangle with its diagonal.
@@ -115,7 +116,9 @@ impl Leaves {
         for batch in self.batches.iter().take_while(|_| !run.cancelled()) {
             shaped!(shape = batch => self.eliminate(batch, shape, values));
         }
-        inverse_roots(values, scales);
+        vectorised!(_ => for (scale, pivot) in scales.iter_mut().zip(values) {
+            *scale = 1.0 / pivot.sqrt();
+        });
     }
 
     #[inline(always)]
@@ -126,9 +129,11 @@ impl Leaves {
         let pairs = self.pairs[batch.pairs..].chunks_exact(triangle(length));
         let (mut first, mut next) = (self.count + batch.entries, values[batch.columns.start]);
         for (j, pairs) in batch.columns.clone().zip(pairs) {
-            let (inverse, mut pair) = (1.0 / if chained { next } else { values[j] }, 0);
+            let pivot = if chained { next } else { values[j] };
+            let (inverse, mut pair) = (1.0 / pivot, 0);
             for b in 0..length {
-                let multiplier = values[first + b] * inverse;
+                let entry = values[first + b];
+                let multiplier = if length == 1 { entry / pivot } else { entry * inverse };
                 for a in b..length {
                     let slot = pairs[pair] as usize;
                     let value = values[slot] - values[first + a] * multiplier;
@@ -160,7 +165,8 @@ impl Leaves {
                 let (rows, entries) = self.entries(batch, length, values);
                 for (k, &scale) in scales.iter().enumerate() {
                     let own = if chained { next } else { x[first + k] };
-                    let (rows, entries) = (&rows[k * length..][..length], &entries[k * length..][..length]);
+                    let rows = &rows[k * length..][..length];
+                    let entries = &entries[k * length..][..length];
                     x[first + k] = scaled(simd, own, scale);
                     for e in 0..length {
                         let row = &mut x[rows[e] as usize];
@@ -190,7 +196,8 @@ impl Leaves {
                 let (rows, entries) = self.entries(batch, length, values);
                 let mut next = if chained { x[batch.columns.end] } else { [0.0; K] };
                 for (k, &scale) in scales.iter().enumerate().rev() {
-                    let (rows, entries) = (&rows[k * length..][..length], &entries[k * length..][..length]);
+                    let rows = &rows[k * length..][..length];
+                    let entries = &entries[k * length..][..length];
                     let mut own = scaled(simd, x[first + k], scale);
                     for e in (0..length).rev() {
                         let row = if chained && e == 0 { next } else { x[rows[e] as usize] };
@@ -243,14 +250,6 @@ impl Leaves {
                 diagonal -= sum * entries[b];
             }
             inverse[j] = diagonal;
-        }
-    }
-}
-
-vectorised! {
-    fn inverse_roots(_simd, pivots: &[f64], scales: &mut [f64]) {
-        for (scale, pivot) in scales.iter_mut().zip(pivots) {
-            *scale = 1.0 / pivot.sqrt();
         }
     }
 }

@@ -6,6 +6,7 @@
 //! grouped into supernodes and stored as dense *panels*.
 
 mod dense;
+mod dispatch;
 mod dissection;
 mod factor;
 mod inverse;
@@ -16,6 +17,7 @@ mod partition;
 mod pattern;
 mod separator;
 mod solve;
+mod staging;
 mod supernodal;
 mod symbolic;
 #[cfg(test)]

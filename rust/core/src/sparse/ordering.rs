@@ -5,7 +5,7 @@ use faer::sparse::SymbolicSparseColMatRef;
 use faer::sparse::linalg::amd;
 
 use super::tree::Tree;
-use super::{Pattern, dissection};
+use super::{Pattern, dissection, group_by_key};
 use crate::{Error, Result};
 
 /// Dissection is tried past this many multiply-adds for each entry of the pattern. Below that it
@@ -16,6 +16,9 @@ const WORTH_DISSECTING: f64 = 50.0;
 pub fn choose(pattern: &Pattern) -> Result<Tree> {
     if has_no_fill(pattern) {
         return Ok(Tree::new(pattern, &(0..pattern.n() as u32).collect::<Vec<_>>()));
+    }
+    if let Some(tree) = by_degree(pattern) {
+        return Ok(tree);
     }
     let greedy = Tree::new(pattern, &minimum_degree(pattern)?);
     let flops = greedy.flops();
@@ -38,6 +41,21 @@ fn has_no_fill(pattern: &Pattern) -> bool {
             [] => true,
         }
     })
+}
+
+/// The order of rising degree, if it suits: unlinked nodes come first, and leave the rest nearly
+/// dense. Crossed factors are like that, and minimum degree is slow to find the same order.
+fn by_degree(pattern: &Pattern) -> Option<Tree> {
+    let n = pattern.n();
+    let degrees = (0..n).map(|j| (pattern.column(j).len() as u32, j as u32));
+    let squares: f64 = degrees.clone().map(|(degree, _)| f64::from(degree).powi(2)).sum();
+    if squares < 50.0 * pattern.nnz() as f64 {
+        return None;
+    }
+    let tree = Tree::new(pattern, &group_by_key(n + 1, degrees).1);
+    let mut inner = (1..n).filter(|&j| tree.parent[j - 1] as usize == j);
+    let reach = tree.counts[inner.next()?] as usize;
+    (10 * reach >= 9 * inner.count()).then_some(tree)
 }
 
 /// Approximate minimum degree (Amestoy, Davis and Duff, 1996).

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::dense::{ROWS, row_offset};
+use super::dense::{ROWS, TILE, row_offset};
 use super::{Run, group_by_key, span};
 
 /// The most columns in a panel. Wider supernodes are cut, so little is stored above the diagonal.
@@ -22,7 +22,7 @@ pub struct Panel {
     pub height: usize,
     /// Where the rows begin in `Panels::rows`. The panels of a supernode share one list.
     pub rows: usize,
-    /// The first line of the block in the factor.
+    /// The first line of the block, counted from the first panel.
     pub start: usize,
 }
 
@@ -69,15 +69,13 @@ pub struct Panels {
     subtree: Vec<u32>,
     /// The multiply-adds of the panels before each one.
     work: Vec<f64>,
-    /// The line after the last panel.
-    pub end: usize,
 }
 
 impl Panels {
-    /// Cuts supernodes, given their first columns and sorted rows, into panels from line `end` on.
-    pub fn new(firsts: &[u32], row_starts: &[u32], rows: &[u32], mut end: usize) -> Self {
+    /// Cuts supernodes, given their first columns and sorted rows, into panels.
+    pub fn new(firsts: &[u32], row_starts: &[u32], rows: &[u32]) -> Self {
         let skipped = row_starts[0] as usize;
-        let (mut list, mut panel_of) = (Vec::new(), Vec::new());
+        let (mut list, mut panel_of, mut end) = (Vec::new(), Vec::new(), 0);
         for node in 0..firsts.len() - 1 {
             let (columns, rows) = (span(firsts, node), span(row_starts, node));
             for done in (0..columns.len()).step_by(WIDEST) {
@@ -100,7 +98,6 @@ impl Panels {
             incoming_starts: Vec::new(),
             incoming: Vec::new(),
             places: Vec::new(),
-            end,
         };
         (0..panels.list.len()).for_each(|source| panels.link(source));
         let targets = panels.updates.iter().map(|update| update.target).zip(0..);
@@ -162,16 +159,24 @@ impl Panels {
             if smaller(middle) >= least {
                 return Some((middle, top));
             }
-            // One subtree has nearly all the work. Pass over those after it, then look under its root.
+            // One subtree has nearly all the work. Pass over any after it, then look under it.
             let last = self.subtree[top - 1] as usize;
             top = if after - self.work[last] < least { last } else { top - 1 };
         }
         None
     }
 
-    /// Whether to divide the rows of one panel between threads.
-    pub fn is_shared(&self, index: usize, run: Run<'_>) -> bool {
-        run.parallel && self.work[index + 1] - self.work[index] >= WORTH_SHARING
+    /// How many strips of a panel each thread should take, if dividing its rows pays.
+    pub fn share(&self, index: usize, run: Run<'_>) -> Option<usize> {
+        (run.parallel && self.work[index + 1] - self.work[index] >= WORTH_SHARING).then(|| {
+            let strips = self.list[index].height.div_ceil(ROWS);
+            strips.div_ceil(rayon::current_num_threads()).next_multiple_of(TILE)
+        })
+    }
+
+    /// The lines that the panels take up.
+    pub fn size(&self) -> usize {
+        self.list.last().map_or(0, |panel| panel.lines().end)
     }
 
     /// The rows of a panel, its own columns first.
@@ -200,7 +205,7 @@ impl Panels {
         &self.places[update.places..][..height - update.from as usize]
     }
 
-    /// The slot of row `i >= j` of column `j`.
+    /// The slot of row `i >= j` of column `j`, counted from the first panel.
     #[inline]
     pub fn slot(&self, i: usize, j: usize) -> Option<usize> {
         let panel = &self.list[self.panel_of[j - self.leaves] as usize];

@@ -1,12 +1,12 @@
 //! Triangular solves, on up to eight right-hand sides at a time.
 
 use std::cell::Cell;
-use std::ops::Range;
 
 use pulp::Simd;
 
 use super::Factor;
-use super::dense::{Line, ROWS, ZERO, aligned, axpy, mul_add, scaled, total, unrolled, vectorised};
+use super::dense::{Line, ROWS, ZERO, aligned, axpy, mul_add, scaled, total};
+use super::dispatch::{unrolled, vectorised};
 use super::panels::WIDEST;
 
 thread_local! {
@@ -91,39 +91,41 @@ fn copy(
     });
 }
 
-vectorised! {
-    /// `x ← L⁻¹ x`.
-    fn lower<const K>(simd, factor: &Factor, x: &mut [[f64; K]]) {
-        let (symbolic, lines) = (&*factor.symbolic, factor.lines());
-        symbolic.leaves.forward(simd, lines.as_flattened(), &factor.scales, x);
-        for panel in &symbolic.panels.list {
-            let (first, width) = (panel.first, panel.width);
-            let mut at = panel.start;
-            for (strip, rows) in symbolic.panels.rows(panel).chunks(ROWS).enumerate() {
-                let (lines, top) = (&lines[at..at + width], strip * ROWS);
-                at += width;
-                let solved = top.min(width);
-                if solved > 0 {
-                    let sums = row_sums(simd, &lines[..solved], &x[first..first + solved]);
-                    scatter(simd, &sums, rows, 0, x);
-                }
-                if top < width {
-                    let size = ROWS.min(width - top);
-                    let columns = first + top..first + top + size;
-                    let mut sums = [[0.0; K]; ROWS];
-                    unrolled!(size = size => {
-                        let (corner, scales) = (&lines[top..][..size], &factor.scales[columns.start..][..size]);
-                        let x = &mut x[columns.start..][..size];
-                        for c in 0..size {
-                            let value = scaled(simd, axpy(simd, sums[c], -1.0, x[c]), scales[c]);
-                            x[c] = value;
-                            for lane in c + 1..ROWS {
-                                sums[lane] = axpy(simd, value, corner[c][lane], sums[lane]);
-                            }
+/// `x ← L⁻¹ x`.
+fn lower<const K: usize>(factor: &Factor, x: &mut [[f64; K]]) {
+    vectorised!(simd => lower_with(simd, factor, x));
+}
+
+#[inline(always)]
+fn lower_with<S: Simd, const K: usize>(simd: S, factor: &Factor, x: &mut [[f64; K]]) {
+    let (symbolic, lines) = (&*factor.symbolic, factor.lines());
+    symbolic.leaves.forward(simd, factor.front(), &factor.scales, x);
+    for panel in &symbolic.panels.list {
+        let (first, width) = (panel.first, panel.width);
+        let mut at = panel.start;
+        for (strip, rows) in symbolic.panels.rows(panel).chunks(ROWS).enumerate() {
+            let (lines, top) = (&lines[at..at + width], strip * ROWS);
+            at += width;
+            let solved = top.min(width);
+            if solved > 0 {
+                let sums = row_sums(simd, &lines[..solved], &x[first..first + solved]);
+                scatter(simd, &sums, rows, 0, x);
+            }
+            if top < width {
+                let size = ROWS.min(width - top);
+                let mut sums = [[0.0; K]; ROWS];
+                unrolled!(size = size => {
+                    let scales = &factor.scales[first + top..][..size];
+                    let (corner, x) = (&lines[top..][..size], &mut x[first + top..][..size]);
+                    for c in 0..size {
+                        let value = scaled(simd, axpy(simd, sums[c], -1.0, x[c]), scales[c]);
+                        x[c] = value;
+                        for lane in c + 1..ROWS {
+                            sums[lane] = axpy(simd, value, corner[c][lane], sums[lane]);
                         }
-                    });
-                    scatter(simd, &sums, rows, size, x);
-                }
+                    }
+                });
+                scatter(simd, &sums, rows, size, x);
             }
         }
     }
@@ -170,47 +172,51 @@ fn scatter<S: Simd, const K: usize>(
     }
 }
 
-vectorised! {
-    /// `x ← L⁻ᵀ x`.
-    fn upper<const K>(simd, factor: &Factor, x: &mut [[f64; K]]) {
-        let (symbolic, lines) = (&*factor.symbolic, factor.lines());
-        // With one right-hand side, each column's inner product is summed lane by lane here.
-        let mut partial = [ZERO; WIDEST];
-        for panel in symbolic.panels.list.iter().rev() {
-            let (first, width) = (panel.first, panel.width);
-            let mut at = panel.lines().end;
-            for (strip, rows) in symbolic.panels.rows(panel).chunks(ROWS).enumerate().rev() {
-                let (lines, top) = (&lines[at - width..at], strip * ROWS);
-                at -= width;
-                let size = ROWS.min(width.saturating_sub(top));
-                let mut known = [[0.0; K]; ROWS];
-                for lane in 0..ROWS {
-                    if lane >= size && lane < rows.len() {
-                        known[lane] = x[rows[lane] as usize];
-                    }
+/// `x ← L⁻ᵀ x`.
+fn upper<const K: usize>(factor: &Factor, x: &mut [[f64; K]]) {
+    vectorised!(simd => upper_with(simd, factor, x));
+}
+
+#[inline(always)]
+fn upper_with<S: Simd, const K: usize>(simd: S, factor: &Factor, x: &mut [[f64; K]]) {
+    let (symbolic, lines) = (&*factor.symbolic, factor.lines());
+    // With one right-hand side, each column's inner product is summed lane by lane here.
+    let mut partial = [ZERO; WIDEST];
+    for panel in symbolic.panels.list.iter().rev() {
+        let (first, width) = (panel.first, panel.width);
+        let mut at = panel.lines().end;
+        for (strip, rows) in symbolic.panels.rows(panel).chunks(ROWS).enumerate().rev() {
+            let (lines, top) = (&lines[at - width..at], strip * ROWS);
+            at -= width;
+            let size = ROWS.min(width.saturating_sub(top));
+            let mut known = [[0.0; K]; ROWS];
+            for lane in 0..ROWS {
+                if lane >= size && lane < rows.len() {
+                    known[lane] = x[rows[lane] as usize];
                 }
-                if size > 0 {
-                    unrolled!(size = size => {
-                        let (corner, scales) = (&lines[top..][..size], &factor.scales[first + top..][..size]);
-                        let (x, partial) = (&mut x[first + top..][..size], &mut partial[top..][..size]);
-                        for c in (0..size).rev() {
-                            let mut value = x[c];
-                            if K == 1 {
-                                value[0] -= total(simd, std::mem::replace(&mut partial[c], ZERO));
-                            }
-                            for lane in (c + 1..ROWS).rev() {
-                                value = axpy(simd, known[lane], -corner[c][lane], value);
-                            }
-                            known[c] = scaled(simd, value, scales[c]);
-                            x[c] = known[c];
-                        }
-                    });
-                }
-                column_sums(simd, lines, 0..top.min(width), &known, &mut partial, &mut x[first..]);
             }
+            if size > 0 {
+                unrolled!(size = size => {
+                    let scales = &factor.scales[first + top..][..size];
+                    let (corner, x) = (&lines[top..][..size], &mut x[first + top..][..size]);
+                    let partial = &mut partial[top..][..size];
+                    for c in (0..size).rev() {
+                        let mut value = x[c];
+                        if K == 1 {
+                            value[0] -= total(simd, std::mem::replace(&mut partial[c], ZERO));
+                        }
+                        for lane in (c + 1..ROWS).rev() {
+                            value = axpy(simd, known[lane], -corner[c][lane], value);
+                        }
+                        known[c] = scaled(simd, value, scales[c]);
+                        x[c] = known[c];
+                    }
+                });
+            }
+            column_sums(simd, &lines[..top.min(width)], &known, &mut partial, &mut x[first..]);
         }
-        symbolic.leaves.backward(simd, lines.as_flattened(), &factor.scales, x);
     }
+    symbolic.leaves.backward(simd, factor.front(), &factor.scales, x);
 }
 
 /// Takes the transpose of some columns of a strip, times `known`, off `x` or adds it to `partial`.
@@ -218,19 +224,17 @@ vectorised! {
 fn column_sums<S: Simd, const K: usize>(
     simd: S,
     lines: &[Line],
-    columns: Range<usize>,
     known: &[[f64; K]; ROWS],
     partial: &mut [Line],
     x: &mut [[f64; K]],
 ) {
-    let lines = &lines[columns.clone()];
     if K == 1 {
         let known = known.as_flattened().as_chunks().0[0];
-        for (sum, &line) in partial[columns].iter_mut().zip(lines).rev() {
+        for (sum, &line) in partial[..lines.len()].iter_mut().zip(lines).rev() {
             *sum = mul_add(simd, line, known, *sum);
         }
     } else {
-        for (x, line) in x[columns].iter_mut().zip(lines).rev() {
+        for (x, line) in x[..lines.len()].iter_mut().zip(lines).rev() {
             let mut value = *x;
             for lane in 0..ROWS {
                 value = axpy(simd, known[lane], -line[lane], value);

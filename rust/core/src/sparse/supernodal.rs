@@ -5,33 +5,30 @@ use std::ops::Range;
 use pulp::Simd;
 use rayon::prelude::*;
 
-use super::Run;
-use super::dense::{
-    Line, ROWS, Rows, TILE, Tile, ZERO, axpy, only, product, row_offset, scaled, unrolled,
-    vectorised,
-};
+use super::dense::{Line, ROWS, Rows, TILE, Tile, ZERO, axpy, only, product, row_offset, scaled};
+use super::dispatch::{unrolled, vectorised};
 use super::panels::{Panel, Panels, Update};
+use super::{Run, Symbolic};
 
-/// The strips of a panel that one thread takes at a time.
-const SHARE: usize = 2 * TILE;
-
-/// Factorises whole subtrees of panels in place, given the values and scales from their first on.
+/// Factorises whole subtrees of panels into the lines and scales from their first on.
 /// A pivot that is not positive leaves a scale that is not finite.
 pub fn factorise(
-    panels: &Panels,
+    symbolic: &Symbolic,
+    front: &[f64],
     mut range: Range<usize>,
     lines: &mut [Line],
     scales: &mut [f64],
     run: Run<'_>,
 ) {
+    let panels = &symbolic.panels;
     let Some(&base) = panels.list.get(range.start) else { return };
     if let Some((middle, top)) = panels.fork(&range, run) {
         let second = &panels.list[middle];
         let lines = lines.split_at_mut(second.start - base.start);
         let scales = scales.split_at_mut(second.first - base.first);
         rayon::join(
-            || factorise(panels, range.start..middle, lines.0, scales.0, run),
-            || factorise(panels, middle..top, lines.1, scales.1, run),
+            || factorise(symbolic, front, range.start..middle, lines.0, scales.0, run),
+            || factorise(symbolic, front, middle..top, lines.1, scales.1, run),
         );
         range.start = top;
     }
@@ -39,49 +36,54 @@ pub fn factorise(
         let panel = &panels.list[index];
         let (done, rest) = lines.split_at_mut(panel.start - base.start);
         let (done, own) = ((&*done, base.start), &mut rest[..panel.lines().len()]);
-        if panels.is_shared(index, run) {
-            let shares = own.par_chunks_mut(SHARE * panel.width).enumerate();
-            shares.for_each(|(k, own)| receive(panels, index, done, own, k * SHARE * ROWS, run));
-        } else {
-            receive(panels, index, done, own, 0, run);
+        symbolic.staging.load(front, index, panel.start, own.as_flattened_mut());
+        let update = |own: &mut [Line], first| {
+            vectorised!(simd => receive(simd, panels, index, done, own, first, run));
+        };
+        match panels.share(index, run) {
+            Some(share) => {
+                let shares = own.par_chunks_mut(share * panel.width).enumerate();
+                shares.for_each(|(k, own)| update(own, k * share * ROWS));
+            }
+            None => update(own, 0),
         }
-        eliminate(own, &mut scales[panel.first - base.first..][..panel.width]);
+        let scales = &mut scales[panel.first - base.first..][..panel.width];
+        vectorised!(simd => eliminate(simd, own, scales));
     }
 }
 
-vectorised! {
-    /// Applies a panel's updates to `own`, its strips from row `first` on. `done` is the finished
-    /// panels and the line at which they begin.
-    fn receive(
-        simd,
-        panels: &Panels,
-        index: usize,
-        done: (&[Line], usize),
-        own: &mut [Line],
-        first: usize,
-        run: Run<'_>,
-    ) {
-        let target = &panels.list[index];
-        let whole = own.len() == target.lines().len();
-        let (mut tile, mut stretches) = (Tile::ZERO, [Stretch::default(); TILE * ROWS + 1]);
-        for update in panels.incoming(index) {
-            if run.cancelled() {
-                return;
-            }
-            let (source, places) = (&panels.list[update.source as usize], panels.places(update));
-            let from = update.from as usize;
-            let mut rows = from..source.height;
-            if !whole {
-                let find = |row| from + places.partition_point(|&p| (p as usize) < target.rows + row);
-                rows = find(first)..find(first + own.len() / target.width * ROWS);
-            }
-            let block = &done.0[source.start - done.1..];
-            let piece = Piece { update, source, block, target, places, first };
-            if source.width == 1 {
-                piece.subtract_column(rows, own.as_flattened_mut());
-            } else {
-                piece.subtract(simd, rows, own, &mut tile, &mut stretches);
-            }
+/// Applies a panel's updates to `own`, its strips from row `first` on. `done` is the finished
+/// panels and the line at which they begin.
+#[inline(always)]
+fn receive<S: Simd>(
+    simd: S,
+    panels: &Panels,
+    index: usize,
+    done: (&[Line], usize),
+    own: &mut [Line],
+    first: usize,
+    run: Run<'_>,
+) {
+    let target = &panels.list[index];
+    let whole = own.len() == target.lines().len();
+    let (mut tile, mut stretches) = (Tile::ZERO, [Stretch::default(); TILE * ROWS + 1]);
+    for update in panels.incoming(index) {
+        if run.cancelled() {
+            return;
+        }
+        let (source, places) = (&panels.list[update.source as usize], panels.places(update));
+        let from = update.from as usize;
+        let mut rows = from..source.height;
+        if !whole {
+            let find = |row| from + places.partition_point(|&p| (p as usize) < target.rows + row);
+            rows = find(first)..find(first + own.len() / target.width * ROWS);
+        }
+        let block = &done.0[source.start - done.1..];
+        let piece = Piece { update, source, block, target, places, first };
+        if source.width == 1 {
+            piece.subtract_column(rows, own.as_flattened_mut());
+        } else {
+            piece.subtract(simd, rows, own, &mut tile, &mut stretches);
         }
     }
 }
@@ -139,7 +141,8 @@ impl Piece<'_> {
                         *column = self.place(j + c);
                     }
                     for pair in stretches.windows(2) {
-                        let (row, place) = (pair[0].row as usize % (TILE * ROWS), pair[0].place as usize);
+                        let row = pair[0].row as usize % (TILE * ROWS);
+                        let place = pair[0].place as usize;
                         let (lane, strip) = (place % ROWS, place / ROWS * width);
                         let end = ROWS.min(lane + pair[1].row as usize - row);
                         for (c, column) in columns[..count].iter().enumerate() {
@@ -185,7 +188,8 @@ impl Piece<'_> {
                     *column = (self.place(j + c) * ROWS, entries[j + c]);
                 }
                 let first = rows.start.max(j);
-                for (entry, &place) in entries[first..rows.end].iter().zip(&self.places[first - from..]) {
+                let places = &self.places[first - from..];
+                for (entry, &place) in entries[first..rows.end].iter().zip(places) {
                     let row = row_offset(place as usize - origin, self.target.width);
                     for (column, factor) in &columns[..count] {
                         own[row + column] -= entry * factor;
@@ -196,34 +200,33 @@ impl Piece<'_> {
     }
 }
 
-vectorised! {
-    /// The dense Cholesky factor of a panel's diagonal block, and the solve for the rows below it.
-    fn eliminate(simd, own: &mut [Line], scales: &mut [f64]) {
-        let width = scales.len();
-        let (strips, diagonal) = (own.len() / width, width.div_ceil(ROWS));
-        let mut tile = Tile::ZERO;
-        for strip in 0..diagonal {
-            let (top, columns) = (strip * ROWS, strip * ROWS..width.min((strip + 1) * ROWS));
-            let (above, rest) = own.split_at_mut(strip * width);
-            let lines = &mut rest[..width];
-            substitute(simd, above, &scales[..top], lines, width, &mut tile);
-            if top > 0 {
-                for j in columns.clone().step_by(TILE) {
-                    let right = Rows::new(lines, width, j - top, ROWS);
-                    product(simd, (lines, width, 1), top, right, &mut tile);
-                    for (line, c) in lines[j..columns.end].iter_mut().zip(0..TILE) {
-                        *line = axpy(simd, tile.line(c, 0), -1.0, *line);
-                    }
+/// The dense Cholesky factor of a panel's diagonal block, and the solve for the rows below it.
+#[inline(always)]
+fn eliminate<S: Simd>(simd: S, own: &mut [Line], scales: &mut [f64]) {
+    let width = scales.len();
+    let (strips, diagonal) = (own.len() / width, width.div_ceil(ROWS));
+    let mut tile = Tile::ZERO;
+    for strip in 0..diagonal {
+        let (top, columns) = (strip * ROWS, strip * ROWS..width.min((strip + 1) * ROWS));
+        let (above, rest) = own.split_at_mut(strip * width);
+        let lines = &mut rest[..width];
+        substitute(simd, above, &scales[..top], lines, width, &mut tile);
+        if top > 0 {
+            for j in columns.clone().step_by(TILE) {
+                let right = Rows::new(lines, width, j - top, ROWS);
+                product(simd, (lines, width, 1), top, right, &mut tile);
+                for (line, c) in lines[j..columns.end].iter_mut().zip(0..TILE) {
+                    *line = axpy(simd, tile.line(c, 0), -1.0, *line);
                 }
             }
-            let (lines, scales) = (&mut lines[columns.clone()], &mut scales[columns]);
-            unrolled!(count = lines.len() => corner(simd, &mut lines[..count], &mut scales[..count]));
         }
-        let (above, below) = own.split_at_mut(diagonal * width);
-        for strip in (0..strips - diagonal).step_by(TILE) {
-            let end = below.len().min((strip + TILE) * width);
-            substitute(simd, above, scales, &mut below[strip * width..end], width, &mut tile);
-        }
+        let (lines, scales) = (&mut lines[columns.clone()], &mut scales[columns]);
+        unrolled!(count = lines.len() => corner(simd, &mut lines[..count], &mut scales[..count]));
+    }
+    let (above, below) = own.split_at_mut(diagonal * width);
+    for strip in (0..strips - diagonal).step_by(TILE) {
+        let end = below.len().min((strip + TILE) * width);
+        substitute(simd, above, scales, &mut below[strip * width..end], width, &mut tile);
     }
 }
 
@@ -258,7 +261,8 @@ fn substitute<S: Simd>(
     for j in (0..scales.len()).step_by(TILE) {
         product(simd, (lines, width, strips), j, Rows::new(factor, width, j, scales.len()), tile);
         unrolled!(count = TILE.min(scales.len() - j) => {
-            let (corner, scales) = (&factor[j / ROWS * width + j..][..count], &scales[j..][..count]);
+            let corner = &factor[j / ROWS * width + j..][..count];
+            let scales = &scales[j..][..count];
             for s in 0..strips {
                 let (lines, mut solved) = (&mut lines[s * width + j..][..count], [ZERO; TILE]);
                 for c in 0..count {

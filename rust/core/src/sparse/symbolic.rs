@@ -6,6 +6,7 @@ use super::dense::ROWS;
 use super::leaves::{Leaves, triangle};
 use super::panels::Panels;
 use super::partition::Partition;
+use super::staging::Staging;
 use super::{Layout, Pattern, group_by_key, invert, ordering, span};
 use crate::Result;
 use crate::error::require;
@@ -20,6 +21,7 @@ pub struct Symbolic {
     /// The column of each original index.
     pub(super) place: Vec<u32>,
     pub(super) leaves: Leaves,
+    pub(super) staging: Staging,
     pub(super) panels: Panels,
     /// The input is the permuted diagonal, followed by these rows of the lower triangle.
     input_starts: Vec<u32>,
@@ -48,29 +50,34 @@ impl Symbolic {
         let (starts, rows) = partition.rows(|i| &input_columns[span(&input_starts, i)]);
         let count = partition.leaves;
         let mut leaves = Leaves::new(&starts[..=count], &rows);
-        let panels = Panels::new(
-            &partition.starts[count..],
-            &starts[count..],
-            &rows,
-            leaves.size().div_ceil(ROWS),
-        );
+        let panels = Panels::new(&partition.starts[count..], &starts[count..], &rows);
         // Padding can make thin panels several times the size of their entries.
-        check_size(n, panels.end * ROWS / 2)?;
-        leaves.link(|i, j| panels.slot(i, j));
+        check_size(n, panels.size() * ROWS / 2)?;
 
-        let mut symbolic = Self {
+        let first = leaves.size();
+        leaves.link(|i, j| Some(first + panels.slot(i, j)?));
+        let mut destinations = Vec::with_capacity(n + input_columns.len() - count);
+        let mut add = |i, j| {
+            let slot = factor_slot(&leaves, &panels, first, (i, j));
+            destinations.push(slot.expect("the factor holds the pattern") as u32);
+        };
+        (count..n).for_each(|j| add(j, j));
+        for i in 0..n {
+            input_columns[span(&input_starts, i)].iter().for_each(|&j| add(i, j as usize));
+        }
+        let staging = Staging::new(first, &panels, [&mut leaves.pairs, &mut destinations]);
+        Ok(Arc::new(Self {
             order: partition.order,
             place,
             leaves,
+            staging,
             panels,
             input_starts,
             input_columns,
-            destinations: Vec::new(),
+            destinations,
             nnz,
             flops,
-        };
-        symbolic.destinations = symbolic.find_destinations();
-        Ok(Arc::new(symbolic))
+        }))
     }
 
     /// The number of rows and of columns.
@@ -97,14 +104,13 @@ impl Symbolic {
 
     /// The length of what [`Factor::selected_inverse`](super::Factor::selected_inverse) writes.
     pub fn inverse_len(&self) -> usize {
-        self.panels.end * ROWS
+        self.staging.end() + self.panels.size() * ROWS
     }
 
     /// The one place of `(i, j)` and `(j, i)` in the selected inverse, if the factor stores it.
     #[inline]
     pub fn inverse_slot(&self, i: usize, j: usize) -> Option<usize> {
-        let (i, j) = self.lower(i, j)?;
-        self.factor_slot(i, j)
+        factor_slot(&self.leaves, &self.panels, self.staging.end(), self.lower(i, j)?)
     }
 
     /// The entries of `L`, with its diagonal and without the zeros that pad its panels.
@@ -123,25 +129,17 @@ impl Symbolic {
         let (i, j) = (*self.place.get(i)? as usize, *self.place.get(j)? as usize);
         Some((i.max(j), i.min(j)))
     }
+}
 
-    #[inline]
-    fn factor_slot(&self, i: usize, j: usize) -> Option<usize> {
-        if j < self.leaves.count { self.leaves.slot(i, j) } else { self.panels.slot(i, j) }
-    }
-
-    fn find_destinations(&self) -> Vec<u32> {
-        let mut slots = Vec::with_capacity(self.input_len() - self.leaves.count);
-        let mut add = |i, j| {
-            slots.push(self.factor_slot(i, j).expect("the factor holds the pattern") as u32);
-        };
-        (self.leaves.count..self.n()).for_each(|j| add(j, j));
-        for i in 0..self.n() {
-            self.input_columns[span(&self.input_starts, i)]
-                .iter()
-                .for_each(|&j| add(i, j as usize));
-        }
-        slots
-    }
+/// The slot of a position in the permuted lower triangle, if the panels begin at slot `first`.
+#[inline]
+fn factor_slot(
+    leaves: &Leaves,
+    panels: &Panels,
+    first: usize,
+    (i, j): (usize, usize),
+) -> Option<usize> {
+    if j < leaves.count { leaves.slot(i, j) } else { Some(first + panels.slot(i, j)?) }
 }
 
 fn check_size(n: usize, entries: usize) -> Result<()> {

@@ -158,10 +158,26 @@ fn structured_patterns_match_dense_algebra() {
 }
 
 #[test]
+fn every_instruction_set_matches_dense_algebra() {
+    let sets = [
+        Some(pulp::Arch::Scalar),
+        #[cfg(target_arch = "x86_64")]
+        pulp::x86::V3::try_new().map(pulp::Arch::V3),
+    ];
+    for set in sets.into_iter().chain([None]) {
+        super::dispatch::FORCED.set(set);
+        Matrix::new(260, &random_edges(260, 900)).check_against_dense();
+        Matrix::new(30, &band(30, 2)).check_against_dense();
+    }
+}
+
+#[test]
 fn large_factors_have_small_residuals_and_the_same_bits_on_any_threads() {
     let islands = lattice(70).into_iter().flat_map(|(i, j)| [(i, j), (i + 5000, j + 5000)]);
     let hub = (1..10_000).map(|i| (0, i));
+    let crossed = random_edges(2000, 60_000).into_iter().map(|(i, j)| (i, 2000 + j % 400));
     for (n, edges) in [
+        (2400, crossed.collect()),
         (40_000, lattice(200)),
         (2500, random_edges(2500, 12_000)),
         (10_000, islands.chain(hub).collect()),
@@ -181,7 +197,8 @@ fn large_factors_have_small_residuals_and_the_same_bits_on_any_threads() {
                 let run = Run { parallel: true, cancel: &NEVER };
                 let (_, again) = matrix.factor(Layout::Auto, run);
                 assert_eq!(again.log_det(), factor.log_det());
-                assert!(selected_inverse(&symbolic, &again, run) == inverse);
+                let bits = selected_inverse(&symbolic, &again, run).into_iter().map(f64::to_bits);
+                assert!(bits.eq(inverse.iter().map(|value| value.to_bits())));
             });
         }
     }
