@@ -139,6 +139,7 @@ fn chain(
     let expansion = Expansion::new(solver)?;
     solver.gaussian.whiten(&expansion.force, &mut reported);
     drop(expansion);
+    let here = frame.correction_at(solver, at)?;
     let mut state = Whitened::new(vec![0.0; model.len()]);
     let mut mover = Mover::new(model);
     normals(rng, &mut state.u);
@@ -180,7 +181,7 @@ fn chain(
         if !target.value(solver, &beside)?.is_finite() {
             return Ok(Vec::new());
         }
-        let applied = frame.correction(&beside) - frame.correction(at);
+        let applied = frame.correction_at(solver, &beside)? - here;
         for (sample, (u, remainder)) in samples.iter_mut().zip(&kept) {
             solver.check()?;
             state.u.copy_from_slice(u);

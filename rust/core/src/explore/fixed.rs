@@ -3,7 +3,7 @@
 use super::audit::Bias;
 use super::cells::Grid;
 use super::fit::{Fit, Method};
-use super::frame::DIVERGENT;
+
 use super::outer;
 use crate::dense::{difference, dot, reach};
 use crate::diagnostics::{Reason, Score};
@@ -120,12 +120,13 @@ pub fn on_grid(
         .max_by(|&a, &b| plain.weights[a].total_cmp(&plain.weights[b]))
         .unwrap_or(0);
 
-    // Where the series diverges or was not computed, a cell takes the term of the best cell.
+    // A cell too light to be expanded takes the term of the best cell.
     let centre = solved[best].1;
     let trusted = |second: &SecondOrder| {
-        if second.size > 0.0 && second.size < 1.5 * DIVERGENT { *second } else { centre }
+        let own = if second.size > 0.0 { *second } else { centre };
+        SecondOrder { value: centre.value + own.change_from(centre), ..own }
     };
-    let corrected = control.correct && centre.size < DIVERGENT;
+    let corrected = control.correct && centre.converges();
     let (grid, total) = Grid::new(
         &target,
         cells.clone(),

@@ -1,7 +1,8 @@
 //! The shape of the posterior around one mode, from walks along its whitened axes.
 //!
-//! The second-order correction needs a selected inversion, and it is smooth in `theta`. So it is
-//! computed on these walks alone, and the sum of its curves along the axes carries it elsewhere.
+//! The second-order correction needs a selected inversion, and it is smooth in `theta`. Where the
+//! posterior is narrow or the correction slight, it is computed on these walks alone, and the sum
+//! of its curves along the axes carries it elsewhere.
 
 use super::mode::visit;
 use super::profile::Profile;
@@ -11,16 +12,16 @@ use crate::Result;
 use crate::curve::Curve;
 use crate::dense::{difference, dot, reach};
 use crate::laplace::Target;
-use crate::laplace::{Expansion, SecondOrder, Solver};
+use crate::laplace::{Expansion, Outcome, SecondOrder, Solver};
 
-/// Where the ratio of the series passes this, the second-order term does more harm than good.
-pub(crate) const DIVERGENT: f64 = 1.5;
 /// A walk's first step, in sds.
 const STRIDE: f64 = 1.4;
 /// A walk ends once the log density has fallen by this much.
 const DEPTH: f64 = 8.0;
 /// The distance in `u` over which a parabola carries the correction.
 const SMOOTH: f64 = 0.3;
+/// A correction that changes by less than this over the walks cannot be far from their sum.
+const SLIGHT: f64 = 0.3;
 
 /// A point of a walk. Values are relative to the centre's.
 #[derive(Clone, Copy)]
@@ -38,6 +39,8 @@ pub(crate) struct Frame {
     pub second: SecondOrder,
     /// Whether that term is applied.
     pub corrected: bool,
+    /// Whether it is computed at every point, because its curves would not carry it well enough.
+    pub pointwise: bool,
     /// The slope of that term along each axis, which is the shift in sds that it causes.
     pub shift: Vec<f64>,
     /// The same if none of its parts cancelled.
@@ -58,6 +61,7 @@ impl Frame {
             value: 0.0,
             second: SecondOrder::default(),
             corrected: false,
+            pointwise: false,
             shift: Vec::new(),
             gross_shift: Vec::new(),
             tilt: (tilt, whitening.centre.clone()),
@@ -75,7 +79,7 @@ impl Frame {
                     second_order(solver)?,
                 ))
             })?;
-            frame.corrected = target.control.correct && frame.second.size < DIVERGENT;
+            frame.corrected = target.control.correct && frame.second.converges();
             first = target.map(2 * d, 3.0, |task, solver| {
                 frame.step(target, solver, task, 0.0, STRIDE, 0.0, true)
             })?;
@@ -114,6 +118,12 @@ impl Frame {
         let walks =
             target.map(2 * d, 5.0, |task, solver| frame.walk(target, solver, task, first[task]))?;
         frame.learn(&walks);
+        let wide = reach(&frame.whitening.sds()) > 0.5 * SMOOTH;
+        let mut terms = walks.iter().flatten().filter_map(|stop| stop.second);
+        frame.pointwise = frame.corrected
+            && d > 1
+            && wide
+            && terms.any(|s| (s.gross - frame.second.gross).abs() > SLIGHT);
         for (j, sides) in walks.chunks(2).enumerate() {
             let knots =
                 sides.iter().flatten().map(|stop| (stop.z, stop.plain + frame.along(j, stop.z)));
@@ -122,21 +132,15 @@ impl Frame {
         Ok(frame)
     }
 
-    /// Fits the correction's curves to the walks. Each stops changing where the series diverges.
+    /// Fits the correction's curves to the walks.
     fn learn(&mut self, walks: &[Vec<Stop>]) {
         let curve = |sides: &[Vec<Stop>]| {
             let mut knots = vec![(0.0, 0.0)];
             for side in sides.iter().filter(|_| self.corrected) {
-                let mut held = 0.0;
-                for (z, second) in side.iter().filter_map(|stop| Some((stop.z, stop.second?))) {
-                    let trust = (2.0 * (1.5 - second.size / DIVERGENT)).clamp(0.0, 1.0);
-                    held += if trust > 0.0 {
-                        trust * (second.value - self.second.value - held)
-                    } else {
-                        0.0
-                    };
-                    knots.push((z, held));
-                }
+                knots.extend(
+                    side.iter()
+                        .filter_map(|stop| Some((stop.z, stop.second?.change_from(self.second)))),
+                );
             }
             Curve::new(knots)
         };
@@ -219,7 +223,21 @@ impl Frame {
         self.corrections[j].at(z) + z * dot(&self.tilt.0, self.whitening.root.col_as_slice(j))
     }
 
-    /// What is added to the plain log density at `u`.
+    /// What is added to the plain log density at `u`, where the solver has just converged.
+    pub fn correction_at(&self, solver: &mut Solver<'_>, u: &[f64]) -> Result<f64> {
+        if !self.pointwise {
+            return Ok(self.correction(u));
+        }
+        Ok(self.level(u) + second_order(solver)?.change_from(self.second))
+    }
+
+    /// The correction at the centre, and the tilt.
+    pub fn level(&self, u: &[f64]) -> f64 {
+        dot(&self.tilt.0, &difference(u, &self.tilt.1))
+            + if self.corrected { self.second.value } else { 0.0 }
+    }
+
+    /// The same from the curves.
     pub fn correction(&self, u: &[f64]) -> f64 {
         let curves: f64 = self
             .corrections
@@ -227,9 +245,23 @@ impl Frame {
             .zip(self.whitening.inward(u))
             .map(|(curve, z)| curve.at(z))
             .sum();
-        curves
-            + dot(&self.tilt.0, &difference(u, &self.tilt.1))
-            + if self.corrected { self.second.value } else { 0.0 }
+        curves + self.level(u)
+    }
+
+    /// The outcome at `u`, and the correction there.
+    pub fn solve(
+        &self,
+        target: &Target<'_>,
+        solver: &mut Solver<'_>,
+        u: &[f64],
+    ) -> Result<(Outcome, f64)> {
+        let outcome = target.solve(solver, u)?;
+        let matters = target.density(outcome, u)
+            > self.value - 2.0 * DEPTH - 4.0 * reach(&self.shift) - u.len() as f64;
+        Ok((
+            outcome,
+            if matters || !self.pointwise { self.correction_at(solver, u)? } else { self.level(u) },
+        ))
     }
 
     /// The point at the given quantiles of the profiles.
@@ -264,13 +296,4 @@ pub(crate) fn second_order(solver: &mut Solver<'_>) -> Result<SecondOrder> {
         return Ok(SecondOrder::default());
     }
     Ok(Expansion::new(solver)?.second_order(solver))
-}
-
-/// The correction of the frame whose mode is nearest.
-pub(crate) fn correction(frames: &[Frame], u: &[f64]) -> f64 {
-    let distance = |frame: &&Frame| reach(&frame.whitening.inward(u));
-    frames
-        .iter()
-        .min_by(|a, b| distance(a).total_cmp(&distance(b)))
-        .map_or(0.0, |frame| frame.correction(u))
 }

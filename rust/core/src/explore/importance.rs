@@ -1,19 +1,21 @@
 //! Integration over many hyperparameters, by importance sampling from the frames' profiles.
 
 use super::cells::Grid;
-use super::frame::{Frame, correction};
+use super::frame::Frame;
 use super::outer::{OuterK, Scope};
 use super::proposal::{Blend, Proposal, StudentT};
 use crate::Result;
 use crate::dense::{Cholesky, axpy, dot};
 use crate::diagnostics::psis;
+use crate::laplace::Outcome;
 use crate::laplace::Target;
 use crate::posterior::Cloud;
 use crate::random::{Purpose, hypercube, scores, stream};
 use faer::Mat;
 
 /// If a quadratic leaves a smaller sd than this in the log ratios, it stands in for more solves.
-const EXPLAINED: f64 = 0.25;
+/// A model that can afford thousands of solves asks for less.
+const EXPLAINED: f64 = 0.2;
 /// The size of the cloud that such a quadratic reweights.
 const CLOUD: usize = 16_000;
 
@@ -53,27 +55,38 @@ pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
         [frame] => quantiles.iter().map(|p| frame.point(p)).collect(),
         _ => base.draw(&mut rng, first),
     };
-    let mut outcomes = target.solve_draws(&points)?;
-    let ratios = |points: &[Vec<f64>], outcomes: &[_], proposal: &dyn Proposal| -> Vec<f64> {
-        let ratio = |(u, outcome): (&Vec<f64>, &_)| {
-            target.density(*outcome, u) + correction(frames, u) - proposal.log_density(u)
-        };
-        points.iter().zip(outcomes).map(ratio).collect()
+    let solve = |points: &[Vec<f64>]| {
+        target.each_draw(points, |solver, u| frames[0].solve(target, solver, u))
     };
-    let finish = |points: &[Vec<f64>], outcomes, log_ratios: &[f64], cloud, k| {
+    let mut outcomes = solve(&points)?;
+    let ratios =
+        |points: &[Vec<f64>], outcomes: &[(Outcome, f64)], proposal: &dyn Proposal| -> Vec<f64> {
+            let ratio = |(u, (outcome, correction)): (&Vec<f64>, &(Outcome, f64))| {
+                target.density(*outcome, u) + correction - proposal.log_density(u)
+            };
+            points.iter().zip(outcomes).map(ratio).collect()
+        };
+    let finish = |points: &[Vec<f64>],
+                  solved: Vec<(Outcome, f64)>,
+                  log_ratios: &[f64],
+                  cloud,
+                  k| {
         let theta = points.iter().map(|u| target.space.theta(u)).collect();
-        let (grid, total) = Grid::new(target, theta, outcomes, log_ratios)?;
+        let (grid, total) =
+            Grid::new(target, theta, solved.into_iter().map(|cell| cell.0).collect(), log_ratios)?;
         Ok(Sample { grid, cloud, log_evidence: total - (points.len() as f64).ln(), k })
     };
 
     let mut log_ratios = ratios(&points, &outcomes, &base);
     if frames.len() == 1 && 4 * terms <= first && log_ratios.iter().all(|ratio| ratio.is_finite()) {
+        let explained =
+            if target.affordable(1e9, 0, 5000) < 5000 { EXPLAINED } else { 0.3 * EXPLAINED };
         let rows: Vec<_> = quantiles.iter().map(|p| features(p)).collect();
         if let Some((coefficients, residuals)) = regress(&rows, &log_ratios) {
             let k = OuterK::new(&log_ratios, Scope::Profiles)?
                 .or(|| OuterK::new(&residuals, Scope::Reported))?;
             if k.is_good()
-                && dot(&residuals, &residuals) < EXPLAINED.powi(2) * (first - terms) as f64
+                && dot(&residuals, &residuals) < explained.powi(2) * (first - terms) as f64
             {
                 let dense = hypercube(&mut rng, CLOUD, d);
                 let log_weights: Vec<f64> =
@@ -114,7 +127,7 @@ pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
         let shortfall = (wanted / smoothed.is_ess - 0.9).clamp(0.3, 2.0);
         let count = ((points.len() as f64 * shortfall) as usize).min(limit - points.len()).max(2);
         let fresh = Blend(vec![(1.0, &base), (2.0, &t)]).draw(&mut rng, count);
-        outcomes.extend(target.solve_draws(&fresh)?);
+        outcomes.extend(solve(&fresh)?);
         points.extend(fresh);
         rounds.push((count, t));
         let mut parts: Vec<(f64, &dyn Proposal)> =

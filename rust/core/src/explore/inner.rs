@@ -10,8 +10,8 @@ use crate::laplace::{Expansion, Solver, Status, response};
 use crate::special::normal_quantile;
 
 /// The points, in sds, at which the exact density is evaluated. A curve joins them.
-const KNOTS: [f64; 6] = [-3.0, -2.0, -1.0, 1.0, 2.0, 3.0];
-const DRAWS: usize = 200;
+const KNOTS: [f64; 6] = [-3.3, -2.2, -1.1, 1.1, 2.2, 3.3];
+const DRAWS: usize = 1000;
 /// The number of effects that are scored in a model with no coefficients.
 const STAND_INS: usize = 5;
 

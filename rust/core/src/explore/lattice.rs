@@ -1,7 +1,7 @@
 //! The adaptive grid: a lattice in whitened coordinates, grown until the mass left out is negligible.
 
 use super::cells::Grid;
-use super::frame::{Frame, correction};
+use super::frame::Frame;
 use crate::Result;
 use crate::curve::blend;
 use crate::dense::product;
@@ -18,11 +18,17 @@ const COARSE: f64 = 0.58;
 
 type Key = [i32; MAX_DIM];
 
+struct Cell {
+    outcome: Outcome,
+    /// The corrected log density in `u`.
+    value: f64,
+    correction: f64,
+}
+
 pub(crate) struct Lattice<'a> {
     frames: &'a [Frame],
     steps: Vec<f64>,
-    /// Each cell's solve, and its corrected log density in `u`.
-    cells: BTreeMap<Key, (Outcome, f64)>,
+    cells: BTreeMap<Key, Cell>,
     top: f64,
 }
 
@@ -85,10 +91,10 @@ impl<'a> Lattice<'a> {
             }
             let solved = target.map(keys.len(), 1.0, |k, solver| {
                 let u = lattice.point(keys[k], &[0.0; MAX_DIM]);
-                let outcome = target.solve(solver, &u)?;
-                Ok((outcome, target.density(outcome, &u) + correction(frames, &u)))
+                let (outcome, correction) = main.solve(target, solver, &u)?;
+                Ok(Cell { outcome, value: target.density(outcome, &u) + correction, correction })
             })?;
-            lattice.top = solved.iter().map(|cell| cell.1).fold(lattice.top, f64::max);
+            lattice.top = solved.iter().map(|cell| cell.value).fold(lattice.top, f64::max);
             lattice.cells.extend(keys.iter().copied().zip(solved));
             front = lattice.unsolved_beside(&keys, depth);
             if !front.is_empty() {
@@ -110,7 +116,7 @@ impl<'a> Lattice<'a> {
     }
 
     fn value(&self, key: Key) -> f64 {
-        self.cells.get(&key).map_or(f64::NEG_INFINITY, |cell| cell.1 - self.top)
+        self.cells.get(&key).map_or(f64::NEG_INFINITY, |cell| cell.value - self.top)
     }
 
     fn unsolved_beside(&self, keys: &[Key], depth: f64) -> BTreeSet<Key> {
@@ -154,25 +160,40 @@ impl<'a> Lattice<'a> {
     }
 
     /// The values at the `4^d` points around a cube, the first axis varying fastest.
-    fn stencil(&self, corner: Key) -> Vec<f64> {
+    fn stencil(&self, corner: Key, value: impl Fn(Key) -> f64) -> Vec<f64> {
         let d = self.steps.len();
         let key = |k: i32| {
             std::array::from_fn(|j| corner[j] + if j < d { (k >> (2 * j) & 3) - 1 } else { 0 })
         };
-        (0..1 << (2 * d)).map(|k| self.value(key(k))).collect()
+        (0..1 << (2 * d)).map(|k| value(key(k))).collect()
     }
 
     /// The log density at `u` by cubic interpolation, up to a constant.
     pub fn interpolate(&self, u: &[f64]) -> f64 {
         let (corner, within) = self.locate(u);
-        cubic(&self.stencil(corner), &within)
+        cubic(&self.stencil(corner, |key| self.value(key)), &within)
+    }
+
+    /// The correction at `u`, with no solve.
+    pub fn correction(&self, u: &[f64]) -> f64 {
+        let (main, (corner, within)) = (&self.frames[0], self.locate(u));
+        if !main.pointwise {
+            return main.correction(u);
+        }
+        let stencil = self.stencil(corner, |key| {
+            self.cells.get(&key).map_or(f64::NEG_INFINITY, |cell| cell.correction)
+        });
+        Some(cubic(&stencil, &within))
+            .filter(|value| value.is_finite())
+            .unwrap_or_else(|| main.level(u))
     }
 
     /// A fine cloud in `u` with the interpolated density, from which quantiles are smooth.
     pub fn cloud(&self) -> Cloud {
         let d = self.steps.len();
         let middle = [0.5; MAX_DIM];
-        let cubes: Vec<_> = self.cells.keys().map(|&key| (key, self.stencil(key))).collect();
+        let cubes: Vec<_> =
+            self.cells.keys().map(|&key| (key, self.stencil(key, |key| self.value(key)))).collect();
         // Points go by the root of the density, so that the tails have their share.
         let shares: Vec<f64> =
             cubes.iter().map(|(_, stencil)| (0.5 * cubic(stencil, &middle)).exp()).collect();
@@ -204,7 +225,7 @@ impl<'a> Lattice<'a> {
         let volume =
             self.frames[0].whitening.log_det + self.steps.iter().map(|step| step.ln()).sum::<f64>();
         let (outcomes, log_weights): (_, Vec<f64>) =
-            self.cells.values().map(|&(outcome, value)| (outcome, value + volume)).unzip();
+            self.cells.values().map(|cell| (cell.outcome, cell.value + volume)).unzip();
         Grid::new(target, theta, outcomes, &log_weights)
     }
 }

@@ -27,6 +27,7 @@ pub(crate) fn locate(target: &mut Target<'_>) -> Result<Vec<Frame>> {
     for peak in peaks.iter().rev() {
         frames.insert(0, Frame::new(target, Whitening::around(peak), flat.clone())?);
     }
+    frames[0].pointwise |= frames[0].corrected && frames.len() > 1;
     Ok(frames)
 }
 
@@ -72,7 +73,7 @@ pub fn nested_laplace(
         let ((grid, log_evidence), cloud) = (lattice.grid(&target)?, lattice.cloud());
         let outer = match outer::declined(&target) {
             Some(reason) => Score::Declined(reason),
-            None => outer::score(&target, &cloud, Some((&lattice, &frames)), <[f64]>::to_vec)?,
+            None => outer::score(&target, &cloud, Some(&lattice), <[f64]>::to_vec)?,
         };
         let theta =
             to_theta(&cloud).matched_to(&Cloud::new(grid.theta.clone(), grid.weights.clone()));

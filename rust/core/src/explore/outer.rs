@@ -1,6 +1,5 @@
 //! The outer k-hat: whether a simple proposal can be importance-corrected to the posterior of `theta`.
 
-use super::frame::{Frame, correction};
 use super::lattice::Lattice;
 use super::proposal::{Proposal, SkewNormal};
 use crate::Result;
@@ -88,7 +87,7 @@ pub(crate) fn declined(target: &Target<'_>) -> Option<Reason> {
 pub(crate) fn score(
     target: &Target<'_>,
     cloud: &Cloud,
-    adaptive: Option<(&Lattice<'_>, &[Frame])>,
+    lattice: Option<&Lattice<'_>>,
     embed: impl Fn(&[f64]) -> Vec<f64>,
 ) -> Result<Score<OuterK>> {
     let Some(whitening) = cloud.whitening() else {
@@ -102,10 +101,9 @@ pub(crate) fn score(
     let solve = |points: &[Vec<f64>], proposal: &dyn Fn(&[f64]) -> f64, scope| {
         let whole: Vec<_> = points.iter().map(|u| embed(u)).collect();
         let outcomes = target.solve_draws(&whole)?;
-        let frames = adaptive.map_or(&[][..], |(_, frames)| frames);
+        let correction = |u: &[f64]| lattice.map_or(0.0, |lattice| lattice.correction(u));
         let ratio = |k: usize| {
-            target.density(outcomes[k], &whole[k]) + correction(frames, &whole[k])
-                - proposal(&points[k])
+            target.density(outcomes[k], &whole[k]) + correction(&whole[k]) - proposal(&points[k])
         };
         OuterK::new(&(0..points.len()).map(ratio).collect::<Vec<_>>(), scope)
     };
@@ -117,7 +115,7 @@ pub(crate) fn score(
     ];
     for (proposal, scope) in proposals {
         let points = proposal.draw(&mut rng, count);
-        if let Some((lattice, _)) = adaptive {
+        if let Some(lattice) = lattice {
             let foreseen: Vec<f64> =
                 points.iter().map(|u| lattice.interpolate(u) - proposal.log_density(u)).collect();
             if !OuterK::new(&foreseen, scope)?.is_good() {
@@ -130,7 +128,7 @@ pub(crate) fn score(
             break;
         }
     }
-    if let Some((lattice, _)) = adaptive {
+    if let Some(lattice) = lattice {
         let points: Vec<_> =
             cloud.resample(&mut rng, count).into_iter().map(|k| cloud.points[k].clone()).collect();
         let this = || solve(&points, &|u| lattice.interpolate(u), Scope::Reported);

@@ -11,6 +11,8 @@ use crate::random::{Purpose, signs, stream};
 
 /// The step, in conditional sds, by which a curvature is differenced.
 const STEP: f64 = 0.02;
+/// The ratio of the series from which its second-order term is no longer trusted.
+const DIVERGENT: f64 = 1.5;
 
 /// The second-order term of the log marginal likelihood.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,6 +23,19 @@ pub(crate) struct SecondOrder {
     pub gross: f64,
     /// The standardised `l4` and `l3²` per effective parameter: the ratio of the series.
     pub size: f64,
+}
+
+impl SecondOrder {
+    /// Whether the term does more good than harm.
+    pub fn converges(&self) -> bool {
+        self.size < DIVERGENT
+    }
+
+    /// The term less that at a centre, fading out where the series diverges.
+    pub fn change_from(&self, centre: Self) -> f64 {
+        let trust = (2.0 - self.size / DIVERGENT).min(1.0);
+        if trust > 0.0 { trust * (self.value - centre.value) } else { 0.0 }
+    }
 }
 
 pub(crate) struct Expansion {

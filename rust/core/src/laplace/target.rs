@@ -137,9 +137,18 @@ impl<'m> Target<'m> {
 
     /// Solves at many random points, to the lower accuracy that an importance ratio needs.
     pub fn solve_draws(&self, points: &[Vec<f64>]) -> Result<Vec<Outcome>> {
+        self.each_draw(points, |solver, u| self.solve(solver, u))
+    }
+
+    /// Runs `work` at each point, on solvers set to that accuracy.
+    pub fn each_draw<T: Send>(
+        &self,
+        points: &[Vec<f64>],
+        work: impl Fn(&mut Solver<'m>, &[f64]) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         self.map(points.len(), 1.0, |i, solver| {
             solver.tol = solver.tol.max(LOOSE);
-            self.solve(solver, &points[i])
+            work(solver, &points[i])
         })
     }
 
