@@ -83,3 +83,13 @@ def test_bad_arguments(library):
     ]:
         with pytest.raises(nl.ModelError, match=message):
             nl.tgmrf_native(**{"Q": library.precision, "prior": library.prior} | OPTIONS | changes)
+
+
+def test_the_fit_is_that_of_the_closure(library):
+    y = np.random.default_rng(0).poisson(np.exp(1 + np.sin(np.arange(N) / 3)))
+    blocks = nl.tgmrf_native(library.precision, library.prior, **OPTIONS), python_block()
+    fits = [nl.nested_laplace(nl.Model(y, np.ones((N, 1)), b, family="poisson")) for b in blocks]
+    native, closure = (fit.summary() for fit in fits)
+    assert_allclose(native.iloc[1:], closure.iloc[1:], atol=1e-6)
+    # The coefficient mixes over a subset of the points, which rounding can change.
+    assert_allclose(native.iloc[0], closure.iloc[0], atol=0.01 * closure["sd"].iloc[0])
