@@ -91,5 +91,5 @@ def test_the_fit_is_that_of_the_closure(library):
     fits = [nl.nested_laplace(nl.Model(y, np.ones((N, 1)), b, family="poisson")) for b in blocks]
     native, closure = (fit.summary() for fit in fits)
     assert_allclose(native.iloc[1:], closure.iloc[1:], atol=1e-6)
-    # The coefficient mixes over a subset of the points, which rounding can change.
+    # A closure costs more per call, so its coefficient is mixed over fewer points.
     assert_allclose(native.iloc[0], closure.iloc[0], atol=0.01 * closure["sd"].iloc[0])
