@@ -130,6 +130,36 @@ def test_published_models_equal_their_array_form():
     assert_same(model("count ~ ar1(year)", d, priors={"year.rho": flat}), array)
 
 
+def test_the_sids_formula_gives_the_array_forms_fit():
+    sids = nl.datasets.nc_sids()
+    d, formula = sids.data, "deaths ~ nonwhite + offset(log(expected)) + bym2(county, graph=graph)"
+    X, block = (
+        pd.DataFrame({"Intercept": 1.0, "nonwhite": d.nonwhite}),
+        nl.bym2(d.county, sids.graph),
+    )
+    array = nl.Model(d.deaths, X, block, family="poisson", offset=np.log(d.expected))
+    shuffled = model(formula, d.sample(frac=1, random_state=0), context={"graph": sids.graph})
+    first, second = nl.nested_laplace(shuffled), nl.nested_laplace(array)
+    pd.testing.assert_frame_equal(first.summary(), second.summary(), atol=1e-4)
+    pd.testing.assert_frame_equal(first.latent("county"), second.latent("county"), atol=1e-4)
+
+
+def test_a_chain_of_text_labels_is_the_ordered_chain():
+    d = D.assign(k=np.arange(N) % 12 + 1)
+    links = {str(k): [str(j) for j in (k - 1, k + 1) if 1 <= j <= 12] for k in range(12, 0, -1)}
+    text = d.astype({"k": str}).sample(frac=1, random_state=0)
+    assert_same(model("y ~ icar(k, links)", text, context={"links": links}), model("y ~ rw1(k)", d))
+
+
+def test_units_and_origins_change_no_prediction():
+    other = D.assign(x=5e6 + 1e3 * D.x, z=D.z / 1e6)
+    first, second = (
+        nl.nested_laplace(model("z ~ x * f + (1 | g)", d, family="gaussian")).predict()
+        for d in (D, other)
+    )
+    np.testing.assert_allclose(first, 1e6 * second, atol=1e-4)
+
+
 def test_a_prior_for_one_slope():
     fitted = model("y ~ (x | g)", priors={"g.sd[x]": Fixed(0.1), "g.sd": Exponential(7)})
     assert fitted.priors()["g.sd[x]"] == str(Fixed(0.1))
@@ -174,6 +204,7 @@ def test_offsets_add_up_and_follow_new_rows():
     np.testing.assert_allclose(fitted.rows().offset, np.log(D.x) + D.z + D.x**2)
     doubled = fitted.rows(D.assign(x=2 * D.x)).offset
     np.testing.assert_allclose(doubled, fitted.rows().offset + np.log(2))
+    assert not fitted.rows(D[["t"]], offset=False).offset.any()
     given = model("y ~ 1", offset=D.z.values)
     assert given.rows({"offset": [2.0]}).offset.tolist() == [2]
     with pytest.raises(nl.ModelError, match="no column 'offset'"):

@@ -57,6 +57,11 @@ def test_a_pattern_that_grows_in_many_threads():
     np.testing.assert_allclose(values, -8.035492, atol=1e-6)
 
 
+def test_a_missing_response_is_predicted():
+    model = nl.Model([3, np.nan, 5, 4], np.ones(4), family="poisson", beta_prior=Normal(0, 10))
+    np.testing.assert_allclose(nl.fit(model).predict()["mean"], [3.9955] * 4, atol=1e-3)
+
+
 def test_default_prior_of_orthogonal_columns():
     x = np.array([-3.0, 3] * 15)
     model = nl.Model(D.y, {"one": np.ones(N), "x": x}, family="gaussian")

@@ -34,11 +34,12 @@ class Formula:
     """What adds up to the number of trials."""
     context: Context
 
-    def read(self, table: Table) -> tuple[Floats, Floats | None, list[Arguments]]:
-        """The columns, the offset and each block's arguments at new rows."""
+    def read(self, table: Table, offset: bool) -> tuple[Floats, Floats | None, list[Arguments]]:
+        """The columns, the offset if it is wanted, and each block's arguments at new rows."""
         scope = Scope(table, self.context)
         X = self.design.columns(scope)[0]
-        return X, _total(self.offsets, scope), [reader.read(scope) for reader in self.readers]
+        total = _total(self.offsets, scope) if offset else None
+        return X, total, [reader.read(scope) for reader in self.readers]
 
     def read_trials(self, table: Table) -> Floats | None:
         """The number of trials at new rows, if the table gives it."""

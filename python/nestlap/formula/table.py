@@ -54,7 +54,7 @@ class Table:
         hint = (
             f"Did you mean {folded[close[0]]!r}?" if close else f"It has {listed(self.names, 12)}."
         )
-        if len(folded) == 1 and re.search("[;,|\t]", *folded):
+        if len(folded) == 1 and re.search("[;,|\t]", "".join(folded)):
             hint = f"Its only column is {listed(self.names)}: check the file's separator."
         return AbsentColumn(
             f"{self.what} has no column {name!r}. {hint} Put a name with spaces in backticks, and "

@@ -15,7 +15,7 @@ from nestlap.model.scales import Scale
 
 def build_core(
     fitted: Sequence[Rows], scales: Sequence[Scale], names: Sequence[str]
-) -> "_core.Model":
+) -> _core.Model:
     """The Rust model, from the fitted rows of each arm."""
     arms = [r if r.arm.observed.all() else r.take(np.flatnonzero(r.arm.observed)) for r in fitted]
     parts = [part for rows in arms for part in rows.arm.parts]
@@ -30,6 +30,7 @@ def build_core(
         design = designs[0] if len(arms) == 1 else sparse.vstack(designs, format="csr")
         terms.append((block.core, design, block.readout()))
     ends = [0, *accumulate(len(rows.offset) for rows in arms)]
+    estimated = [scale for scale in scales if scale.estimated]
     return _core.Model(
         [rows.arm.likelihood for rows in arms],
         np.concatenate([rows.offset for rows in arms]),
@@ -37,7 +38,7 @@ def build_core(
         mean,
         root,
         terms,
-        [(s.name, s.prior.spec, s.block, *ends[s.arm : s.arm + 2]) for s in scales if s.estimated],
+        [(s.name, s.prior.spec, s.block, ends[s.arm], ends[s.arm + 1]) for s in estimated],
         names,
     )
 

@@ -145,7 +145,7 @@ class Model:
             )
         return self.run(lambda core: core.log_marginal(point))
 
-    def run(self, work: Callable[["_core.Model"], T]) -> T:
+    def run(self, work: Callable[[_core.Model], T]) -> T:
         """Calls `work` on the Rust model, and again on a new one if a closure's pattern grows."""
         while True:
             # No lock is needed: at worst two threads each build a core, or one starts again.
@@ -256,6 +256,5 @@ class Model:
         widths = [sum(len(part.beta_mean) for part in each.parts) for each in self.arms]
         columns = (sum(widths[:number]), sum(widths))
         scales = {scale.block: scale for scale in self.scales if scale.arm == number}
-        return make_rows(
-            arm, self.blocks, scales, columns, newdata.read(arm, self.blocks, data), offset
-        )
+        values = newdata.read(arm, self.blocks, data, offset)
+        return make_rows(arm, self.blocks, scales, columns, values)

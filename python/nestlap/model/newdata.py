@@ -30,38 +30,39 @@ Inputs = tuple["pd.Index[Any]", Floats | None, list[Values]]
 """The units' labels, their numbers of trials, and the values of each predictor."""
 
 
-def read(arm: Arm, blocks: Sequence[Block], newdata: Any) -> Inputs:
-    """The inputs at `newdata`, or at the fitted rows if it is `None`."""
+def read(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool) -> Inputs:
+    """The inputs at `newdata`, or at the fitted rows if it is `None`, with or without offsets."""
     if newdata is None:
-        return _fitted(arm, blocks)
-    return (_from_frame if arm.parts[0].formula else _from_mapping)(arm, blocks, newdata)
+        return _fitted(arm, blocks, offset)
+    return (_from_frame if arm.parts[0].formula else _from_mapping)(arm, blocks, newdata, offset)
 
 
-def _fitted(arm: Arm, blocks: Sequence[Block]) -> Inputs:
+def _fitted(arm: Arm, blocks: Sequence[Block], offset: bool) -> Inputs:
     """The rows that the model was built from."""
     values, n = [], len(arm.observed)
     for part in arm.parts:
         designs = [(blocks[number].design(), first) for number, first in part.reads]
         own = [d if d.shape[0] == n else d[first : first + n] for d, first in designs]
-        values.append(Values(part.X, part.offset, [(Projection(d), ([], {})) for d in own]))
+        known = part.offset if offset else None
+        values.append(Values(part.X, known, [(Projection(d), ([], {})) for d in own]))
     return arm.row_labels, arm.response.n_trials, values
 
 
-def _from_frame(arm: Arm, blocks: Sequence[Block], newdata: Any) -> Inputs:
+def _from_frame(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool) -> Inputs:
     """New rows of a model that has formulas."""
     table, rows, values = Table(newdata, "newdata"), Alignment(), []
     rows.add("newdata", len(table.index), table.index)
     formulas = [part.formula for part in arm.parts if part.formula]
     for part, formula in zip(arm.parts, formulas, strict=True):
-        X, offset, arguments = formula.read(table)
-        values.append(Values(X, offset, _projected(part, blocks, arguments, rows)))
+        X, known, arguments = formula.read(table, offset)
+        values.append(Values(X, known, _projected(part, blocks, arguments, rows)))
     return table.index, _trials(formulas[0].read_trials(table), rows), values
 
 
-def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any) -> Inputs:
+def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool) -> Inputs:
     """New rows of a model that was built from arrays."""
     names = [blocks[number].name for part in arm.parts for number, _ in part.reads]
-    needed = names + [f"{part.prefix}offset" for part in arm.parts if part.offset is not None]
+    needed = names + [f"{p.prefix}offset" for p in arm.parts if offset and p.offset is not None]
     needed += [f"{part.prefix}X" for part in arm.parts if (part.X != 1).any()]
     known = {"n_trials", *names, *(p.prefix + key for p in arm.parts for key in ("X", "offset"))}
     if not isinstance(newdata, Mapping) or not set(needed) <= set(newdata) <= known or not newdata:
@@ -79,8 +80,8 @@ def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any) -> Inputs:
     offsets = [rows.optional(newdata.get(k := f"{p.prefix}offset"), k) for p in arm.parts]
     n_trials = _trials(newdata.get("n_trials"), rows)
     values = [
-        Values(np.ones((rows.n, len(part.columns))) if X is None else X, offset, own)
-        for part, X, offset, own in zip(arm.parts, tables, offsets, projected, strict=True)
+        Values(np.ones((rows.n, len(part.columns))) if X is None else X, o if offset else None, own)
+        for part, X, o, own in zip(arm.parts, tables, offsets, projected, strict=True)
     ]
     return rows.labels, n_trials, values
 

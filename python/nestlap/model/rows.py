@@ -143,14 +143,10 @@ def make_rows(
     scales: Mapping[int, Scale],
     columns: tuple[int, int],
     inputs: Inputs,
-    offsets: bool,
 ) -> Rows:
     """Lays out an arm's inputs. `columns` is its first coefficient and the model's total."""
     labels, n_trials, values = inputs
-    linear = [
-        part.linear(v.X, v.offset if offsets else None)
-        for part, v in zip(arm.parts, values, strict=True)
-    ]
+    linear = [part.linear(v.X, v.offset) for part, v in zip(arm.parts, values, strict=True)]
     (X, offset), (start, p), width = linear[0], columns, len(linear)
     if width > 1 or X.shape[1] < p:
         X, offset = np.zeros((len(labels) * width, p)), np.empty(len(labels) * width)
