@@ -103,11 +103,19 @@ def test_log_marginal_equals_that_of_the_blocks_own_matrices(kind):
     starts, rows, values, _ = block.core.precision(theta)
     A, flat = block.design().toarray(), None
     if kind == "s":
-        line = block.nodes - block.nodes.mean()
-        flat = A @ line[:, None] / np.linalg.norm(line)
+        flat = A[:, -1:]
     inverse = pseudo_inverse(sparse.csc_array((values, rows, starts)).toarray())[0]
     expected = dense_evidence(y, A @ inverse @ A.T, flat) + block.core.log_prior(theta)
     assert model.log_marginal(theta) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("make", [nl.rw2, nl.s])
+def test_a_long_curve_tends_to_its_straight_line(make):
+    t = np.arange(3000)
+    y = t / 1000 + np.random.default_rng(4).normal(size=len(t))
+    model = gaussian(y, make(t, sd_prior=nl.priors.Exponential(1)))
+    evidence = [model.log_marginal([log_sd]) - log_sd for log_sd in (-12, -16, -20)]
+    assert np.ptp(evidence) < 1e-2
 
 
 def matern_covariance(points, reach):

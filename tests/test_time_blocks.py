@@ -116,7 +116,7 @@ def test_a_walk_is_predicted_as_the_longer_walk_would_be(order, points):
     rate = precision(block, [0.3])[0][0, 0]
     mean, covariance = conditional(rate * walk_structure(every, order), ~np.isin(every, x))
     new = block.project(points)
-    assert_allclose(new.matrix.toarray(), mean, atol=1e-9)
+    assert_allclose(new.matrix.toarray()[:, :6], mean, atol=1e-9)
     assert_allclose(noise_covariance(new, np.array([0.3])), covariance, atol=1e-9)
 
 
@@ -127,7 +127,7 @@ def test_rw2_bridges_a_gap_nearly_as_the_full_walk_does():
     rate = precision(block, [0.0])[0][0, 0]
     mean, covariance = conditional(rate * walk_structure(every, 2), new)
     found, curve = block.project(every[new]), np.sin(every[~new] / 20)
-    assert_allclose(found.matrix @ curve, mean @ curve, atol=0.01)
+    assert_allclose(found.matrix[:, :-1] @ curve, mean @ curve, atol=0.01)
     assert_allclose(noise_covariance(found, np.zeros(1)), covariance, atol=0.1 * covariance.max())
 
 
@@ -141,12 +141,12 @@ def test_near_duplicates_share_a_node(make):
 
 def test_a_long_rw2_gains_nodes_only_when_it_is_rough():
     block = nl.rw2(np.arange(50_000), name="t")
-    assert 1900 < block.n_latent <= 2001
+    assert 1900 < block.n_latent <= 2002
     assert_allclose(
-        block.design() @ np.sin(block.nodes / 900), np.sin(block.places / 900), atol=2e-4
+        block.design()[:, :-1] @ np.sin(block.nodes / 900), np.sin(block.places / 900), atol=2e-4
     )
     assert block.refined({"t.sd": 5.0}) is None
-    assert block.refined({"t.sd": 1e4}).n_latent == 50_000
+    assert block.refined({"t.sd": 1e4}).n_latent == 50_001
 
 
 def test_smooth_is_a_cubic_spline_whatever_the_units():
@@ -154,12 +154,12 @@ def test_smooth_is_a_cubic_spline_whatever_the_units():
     block, other = nl.s(x, k=12), nl.s(5e6 + 1000 * x, k=12)
     basis = interpolate.BSpline.design_matrix(x - x.min(), block.knots, 3).toarray()
     assert basis.shape == (300, 12)
-    assert_allclose(block.design().toarray(), basis, atol=1e-12)
-    assert_allclose(other.design().toarray(), basis, atol=1e-9)
+    assert_allclose(block.design().toarray()[:, :-1], basis, atol=1e-12)
+    assert_allclose(other.design().toarray()[:, :-1], basis, atol=1e-9)
     assert_allclose(precision(block, [0.0])[0], precision(other, [0.0])[0], rtol=1e-7)
     points = np.array([-5, 1, x.max(), 50])
     new = block.project(points)
-    assert_allclose(new.matrix @ block.nodes, points - x.min())
+    assert_allclose(new.matrix[:, :-1] @ block.nodes, points - x.min())
     assert list(np.diag(noise_covariance(new, np.zeros(1))) > 0) == [True, False, False, True]
 
 

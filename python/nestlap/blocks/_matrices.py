@@ -27,6 +27,13 @@ def scaled(matrix: sparse.csr_array, by: Floats | None) -> sparse.csr_array:
     return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
+def with_column(matrix: sparse.csr_array, column: Floats) -> sparse.csr_array:
+    """The matrix with one more column, stored in full."""
+    (rows, n), ends = matrix.shape, matrix.indptr[1:]
+    values, columns = np.insert(matrix.data, ends, column), np.insert(matrix.indices, ends, n)
+    return sparse.csr_array((values, columns, matrix.indptr + np.arange(rows + 1)), (rows, n + 1))
+
+
 def times(matrix: sparse.csr_array, right: sparse.csr_array | None) -> sparse.csr_array:
     """The matrix product, where `None` is the identity."""
     if right is None:

@@ -61,7 +61,7 @@ class Smooth(Rw2):
     def _shape(self) -> Any:
         return super()._shape(), self.k
 
-    def _reading(self, points: Floats) -> sparse.csr_array:
+    def _from_nodes(self, points: Floats) -> sparse.csr_array:
         within, knots = points.clip(self.nodes[0], self.nodes[-1]), self.knots
         span = (np.searchsorted(knots, within, side="right") - 1).clip(3, len(knots) - 5)
         values = [np.ones(len(points))]

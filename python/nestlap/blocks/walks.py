@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nestlap import _core
 from nestlap._types import Floats, Ints
-from nestlap.blocks._matrices import picking
+from nestlap.blocks._matrices import picking, with_column
 from nestlap.blocks.base import Projection
 from nestlap.blocks.chain import Brackets, Bridge, Chain, recursion
 from nestlap.blocks.unseen import Unseen
@@ -20,6 +20,8 @@ class Walk(Chain):
     """A scaled walk. A value too near a node to have its own is interpolated."""
 
     order: ClassVar[int]
+    trend_apart = True
+    """Whether a flat trend is one more latent coordinate, after the nodes."""
 
     def _last_gap(self, places: Floats) -> float:
         gaps = np.sort(np.diff(places))
@@ -41,7 +43,7 @@ class Walk(Chain):
         return places
 
     def _field(self) -> _core.Block:
-        return _core.walk(self.gaps, self.order, self.cyclic, *self._specs())
+        return _core.walk(self.gaps, self.order, self.cyclic, self.trend_apart, *self._specs())
 
     def _between(self, at: Brackets) -> sparse.csr_array:
         """The mean at any points, given the nodes."""
@@ -50,6 +52,10 @@ class Walk(Chain):
         )
 
     def _reading(self, points: Floats) -> sparse.csr_array:
+        """Points by latent coordinates."""
+        return self._from_nodes(points)
+
+    def _from_nodes(self, points: Floats) -> sparse.csr_array:
         if np.array_equal(points, self.nodes):
             return picking(np.arange(len(points)), len(points))
         matrix = self._between(self._brackets(points))
@@ -110,6 +116,13 @@ class Rw2(Walk):
         tilts = np.column_stack([np.where(inside, left * width, beyond), right * width])
         values = picking(at.nodes, n, np.column_stack([1 - value, value]))
         return sparse.csr_array(values + picking(at.nodes, n, tilts) @ self._slopes())
+
+    def _reading(self, points: Floats) -> sparse.csr_array:
+        matrix = self._from_nodes(points)
+        if self.cyclic or not self.trend_apart:
+            return matrix
+        line = self.nodes - self.nodes.mean()
+        return with_column(matrix, matrix @ (line / np.linalg.norm(line)))
 
     def _slopes(self) -> sparse.csr_array:
         """The slope at each node: of the parabola through its neighbours, or of an end's chord."""

@@ -74,9 +74,18 @@ fn ar1(py: Python<'_>, gaps: Floats, cyclic: bool, sd: Setting, rho: Setting) ->
 }
 
 #[pyfunction]
-fn walk(py: Python<'_>, gaps: Floats, order: usize, cyclic: bool, sd: Setting) -> PyResult<Block> {
+fn walk(
+    py: Python<'_>,
+    gaps: Floats,
+    order: usize,
+    cyclic: bool,
+    trend_apart: bool,
+    sd: Setting,
+) -> PyResult<Block> {
     let gaps = gaps.as_array().to_vec();
-    built(py, || blocks::Scaled::new(blocks::Walk::new(gaps, order, cyclic)?.structure()?, sd.0))
+    built(py, || {
+        blocks::Scaled::new(blocks::Walk::new(gaps, order, cyclic)?.structure(trend_apart)?, sd.0)
+    })
 }
 
 #[pyfunction]

@@ -5,6 +5,7 @@ use super::structure::{Structure, assemble, sum_to_zero};
 use crate::Result;
 use crate::error::require;
 use crate::model::NullSpace;
+use sprs::CsVec;
 
 /// A walk whose steps, or whose changes of slope, are independent with variance in proportion to
 /// the length that they span. It sums to zero, and a second-order trend has a flat prior.
@@ -52,8 +53,13 @@ impl Walk {
     }
 
     /// The precision, scaled so that the geometric mean of the marginal variances is one.
-    pub fn structure(&self) -> Result<Structure> {
-        let (n, scale) = (self.n(), self.variance());
+    ///
+    /// With `trend_apart`, a second-order walk is constrained off its trend too, and one more node
+    /// holds the trend's coefficient. Rounding in a large precision then cannot swamp the data,
+    /// which alone determine that direction.
+    pub fn structure(&self, trend_apart: bool) -> Result<Structure> {
+        let (n, scale, has_trend) = (self.n(), self.variance(), self.second_order && !self.cyclic);
+        let size = n + usize::from(has_trend && trend_apart);
         let shocks = (0..self.gaps.len()).filter(|&k| self.mass(k) > 0.0);
         let terms = shocks.clone().flat_map(|k| {
             let ((after, before), weight) = (self.around(k), scale / self.mass(k));
@@ -64,7 +70,7 @@ impl Walk {
             (stencil.clone())
                 .flat_map(move |(i, x)| stencil.clone().map(move |(j, y)| (i, j, weight * (x * y))))
         });
-        let (pattern, values) = assemble(n, terms)?;
+        let (pattern, values) = assemble(size, terms)?;
 
         // The matrix-tree theorem, and its analogue for second differences.
         let ln_gaps: f64 = self.gaps.iter().map(|gap| gap.ln()).sum();
@@ -75,10 +81,19 @@ impl Walk {
             (true, false) => ln_n + dot(&self.trend(), &self.trend()).ln() - 2.0 * ln_gaps,
             (true, true) => ln_n + 3.0 * ln_length - 2.0 * ln_gaps,
         };
-        let pins = if self.second_order && !self.cyclic { vec![0, n - 1] } else { vec![0] };
+        let mut pins = if has_trend { vec![0, n - 1] } else { vec![0] };
         let log_det = differences - shocks.map(|k| self.mass(k).ln()).sum::<f64>()
             + (n - pins.len()) as f64 * scale.ln();
-        let constraints = vec![sum_to_zero(n, (0..n).collect())];
+        let mut constraints = vec![sum_to_zero(size, (0..n).collect())];
+        if size > n {
+            let (trend, length) = (self.trend(), self.gaps.iter().sum::<f64>());
+            constraints.push(CsVec::new(
+                size,
+                (0..n).collect(),
+                trend.iter().map(|t| t / length).collect(),
+            ));
+            pins.push(n);
+        }
         Ok(Structure { pattern, values, log_det, null_space: NullSpace { constraints, pins } })
     }
 
