@@ -28,6 +28,7 @@ from nestlap.graphs import read_graph
 from nestlap.inference.approximate import laplace, nested_laplace
 from nestlap.inference.control import Control
 from nestlap.inference.dispatch import fit
+from nestlap.inference.exact import exact
 from nestlap.inference.result import Fit
 from nestlap.model import Model, joint
 
@@ -46,6 +47,7 @@ __all__ = [
     "check_diagnostics",
     "convergence_status",
     "datasets",
+    "exact",
     "families",
     "fit",
     "get_include",

@@ -139,6 +139,17 @@ def nested_laplace(
 ) -> dict[str, Any]: ...
 def laplace(model: Model, theta: Floats | None, job: _Job) -> dict[str, Any]: ...
 
+# Samplers
+
+def exact(model: Model, length: object, keep_all: bool, job: _Job) -> dict[str, Any]: ...
+def replay(
+    model: Model,
+    length: object,
+    chosen: Sequence[Sequence[int]],
+    rows: tuple[Floats, object] | None,
+    job: _Job,
+) -> tuple[Floats, Floats]: ...
+
 # Posteriors
 
 def components(

@@ -10,7 +10,7 @@ from nestlap import _core
 from nestlap.diagnostics.importance import as_floats
 from nestlap.errors import ModelError
 
-_COLUMNS = pd.Index(["mean", "sd", "mcse_mean", "ess_bulk", "ess_tail", "rhat"])
+COLUMNS = pd.Index(["mean", "sd", "mcse_mean", "ess_bulk", "ess_tail", "rhat"])
 _FEWEST_DRAWS = 6
 
 
@@ -48,7 +48,7 @@ def mcmc_diagnostics(x: Any) -> pd.DataFrame:
             f"{draws[chain, draw, k]} at draw {draw} of chain {chain}; draws must be finite"
         )
     rows = _core.chain_summaries(np.ascontiguousarray(draws.transpose(2, 0, 1)))
-    return pd.DataFrame(np.reshape(rows, (-1, len(_COLUMNS))), names, _COLUMNS.copy())
+    return pd.DataFrame(np.reshape(rows, (-1, len(COLUMNS))), names, COLUMNS.copy())
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,14 @@ def check_diagnostics(fit: Any, *, max_rhat: float = 1.01, min_ess: float = 400)
         reliability = fit.diagnostics().reliability
         return Verdict([] if reliability.startswith("reliable") else [reliability])
 
-    table = mcmc_diagnostics(fit)
+    reasons = chain_faults(mcmc_diagnostics(fit), max_rhat, min_ess)
+    if divergent := np.sum(getattr(fit, "n_divergent", 0)):
+        reasons.append(f"{divergent} of the transitions diverged: raise target_accept")
+    return Verdict(reasons)
+
+
+def chain_faults(table: pd.DataFrame, max_rhat: float, min_ess: float) -> list[str]:
+    """What is wrong with the chains behind a table of `mcmc_diagnostics`, each with its remedy."""
     reasons = []
     if (stuck := table["rhat"].isna()).any():
         reasons.append(
@@ -97,9 +104,7 @@ def check_diagnostics(fit: Any, *, max_rhat: float = 1.01, min_ess: float = 400)
                 f"the {part} ESS is below {min_ess:g} for {_worst(ess[few].sort_values(), '.0f')}: "
                 f"keep about {np.ceil(min_ess / ess.min()):.0f} times as many draws"
             )
-    if divergent := np.sum(getattr(fit, "n_divergent", 0)):
-        reasons.append(f"{divergent} of the transitions diverged: raise target_accept")
-    return Verdict(reasons)
+    return reasons
 
 
 def _has_chains(fit: Any) -> bool:

@@ -8,6 +8,7 @@ from nestlap.errors import ModelError
 from nestlap.inference.approximate import checked, laplace, nested_laplace
 from nestlap.inference.auto import auto
 from nestlap.inference.control import Control
+from nestlap.inference.exact import exact
 from nestlap.inference.result import Fit
 from nestlap.model import Model
 
@@ -15,6 +16,7 @@ _MODES: dict[str, Callable[..., Fit]] = {
     "auto": auto,
     "laplace": laplace,
     "nested_laplace": nested_laplace,
+    "exact": exact,
 }
 
 

@@ -63,7 +63,7 @@ pub fn cloud_dict<'py>(py: Python<'py>, cloud: Cloud, dim: usize) -> PyResult<Di
 }
 
 /// A variant's name as Python spells it.
-fn snake(variant: impl std::fmt::Debug) -> String {
+pub fn snake(variant: impl std::fmt::Debug) -> String {
     let spell =
         |c: char| if c.is_uppercase() { format!("_{}", c.to_lowercase()) } else { c.into() };
     format!("{variant:?}").chars().map(spell).collect::<String>().split_off(1)

@@ -22,6 +22,8 @@ mod posterior;
 
 mod priors;
 
+mod samplers;
+
 mod sparse;
 
 mod user_blocks;
@@ -37,6 +39,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     model::register(module)?;
     fits::register(module)?;
     posterior::register(module)?;
+    samplers::register(module)?;
     sparse::register(module)?;
     blocks::register(module)?;
     user_blocks::register(module)?;

@@ -15,6 +15,7 @@ pub enum Purpose {
     ParetoK,
     Importance,
     Draws,
+    Chain,
 }
 
 pub fn stream(seed: u64, purpose: Purpose, task: usize) -> Stream {

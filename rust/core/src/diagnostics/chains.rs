@@ -116,7 +116,7 @@ fn normal_scores(values: &[f64]) -> Vec<f64> {
 }
 
 /// The linearly interpolated quantile, for `p < 1`. It reorders the values.
-fn quantile(values: &mut [f64], p: f64) -> f64 {
+pub(crate) fn quantile(values: &mut [f64], p: f64) -> f64 {
     let place = p * (values.len() - 1) as f64;
     let (_, &mut low, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
     let (high, share) = (above.iter().copied().fold(f64::INFINITY, f64::min), place.fract());

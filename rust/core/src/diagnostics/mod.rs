@@ -9,3 +9,5 @@ mod score;
 pub use chains::{ChainSummary, chain_summary};
 pub use psis::{Psis, Undefined, psis};
 pub use score::{Reason, Score, UNIFORM};
+
+pub(crate) use chains::quantile;

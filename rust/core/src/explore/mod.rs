@@ -14,6 +14,7 @@ mod outer;
 mod point;
 mod profile;
 mod proposal;
+pub mod sample;
 mod survey;
 mod whitening;
 

@@ -112,8 +112,20 @@ impl Mover {
         turn: Turn,
         rng: &mut Stream,
     ) -> Result<f64> {
+        self.arc(solver, state, turn, 1.0, rng)
+    }
+
+    /// The same for a `share` of a quarter turn.
+    pub fn arc(
+        &mut self,
+        solver: &mut Solver<'_>,
+        state: &mut Whitened,
+        turn: Turn,
+        share: f64,
+        rng: &mut Stream,
+    ) -> Result<f64> {
         let Turn { steps, heat, slack } = turn;
-        let angle = FRAC_PI_2 * rng.random_range(0.85..1.15) / steps as f64;
+        let angle = share * FRAC_PI_2 * rng.random_range(0.85..1.15) / steps as f64;
         let (sin, cos) = angle.sin_cos();
         normals(rng, &mut self.momentum);
         let energy = |state: &Whitened, p: &[f64]| {
