@@ -137,6 +137,18 @@ def test_kriging_on_the_default_mesh_is_that_of_a_gaussian_process():
     assert np.abs(found["sd"] / sd - 1).max() < 0.15
 
 
+def test_range_and_sd_are_recovered_over_simulations():
+    rng, errors = np.random.default_rng(5), []
+    for _ in range(10):
+        points = rng.random((250, 2))
+        V = 4 * matern_covariance(points, 0.3) + NOISE**2 * np.eye(250)
+        y = np.linalg.cholesky(V) @ rng.normal(size=250)
+        fit = nl.laplace(gaussian(y, nl.matern(points, nl.mesh(points))))
+        errors.append((fit.theta_mean - np.log([2, 0.3])) / fit.theta_sd)
+    assert np.abs(np.mean(errors, axis=0)).max() < 3 / np.sqrt(10)
+    assert np.abs(errors).max() < 3.5
+
+
 def test_metres_and_kilometres_give_the_same_predictions():
     rng = np.random.default_rng(3)
     d = pd.DataFrame(rng.random((60, 2)), columns=["u", "v"])

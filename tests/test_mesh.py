@@ -98,6 +98,13 @@ def test_our_own_mesh_is_refined_to_the_range():
     assert np.ptp(block.refined(estimates | {"s.range": 3}).mesh.vertices) > 12
 
 
+def test_a_space_time_field_starts_and_stays_on_a_coarser_mesh():
+    block = nl.kronecker(nl.matern(POINTS), nl.ar1(np.arange(60) % 20), name="s")
+    assert block.n_latent < 20 * 1000
+    assert block.refined({"s.sd": 1, "s.range": 0.05}) is None
+    assert block.concerns({"s.sd": 1, "s.range": 0.05})
+
+
 def test_a_mesh_can_be_plotted():
     figure = pytest.importorskip("matplotlib.figure").Figure()
     assert nl.mesh(POINTS).plot(figure.subplots()).lines

@@ -133,6 +133,10 @@ class Block(ABC):
         """The number of free hyperparameters."""
         return len(self.theta_names)
 
+    def _as_factor(self, kind: str, copies: int) -> Self:
+        """This block, as suits a product with that many levels of that kind of block."""
+        return self
+
     def _changed(self, **attributes: Any) -> Self:
         """A copy with other attributes, and no Rust block yet."""
         block = copy.copy(self)

@@ -16,13 +16,9 @@ from nestlap.blocks.builtin import BuiltIn, chosen_name, common_labels, naming
 from nestlap.blocks.closure import ClosureBlock
 from nestlap.blocks.groups import Iid, iid
 from nestlap.blocks.unseen import Unseen
-from nestlap.blocks.walks import Rw1, Rw2
+from nestlap.blocks.walks import Rw1
 from nestlap.errors import ModelError
 from nestlap.priors import Fixed
-
-_FEW = 16
-"""The most copies of a walk that keep their constraints. Removing a second one from each copy
-would square the condition number."""
 
 
 class Product(Block):
@@ -33,8 +29,7 @@ class Product(Block):
         self.other = other._changed(given=other.given | {"sd": Fixed(1)})
         if isinstance(block, ClosureBlock) and block.n_rows != other.n_rows:
             self.block = _in_row_order(block, other).renamed(name)
-        if isinstance(block, Rw2) and (isinstance(other, Rw1) or len(other.levels) > _FEW):
-            self.block = self.block._changed(trend_apart=False)
+        self.block = self.block._as_factor(other.kind, len(other.levels))
         if self.block.n_rows != other.n_rows:
             raise ModelError(
                 f"{self.term}: the block has {self.block.n_rows} rows, but the second index has "

@@ -19,9 +19,6 @@ from nestlap.priors import PCRange, Prior
 _FEWEST = 4
 """With fewer edges than this to a range, a fit is in doubt."""
 
-_FINEST = 180
-"""The most edges across the points that refinement goes to: about 32,000 vertices on a square."""
-
 
 class Matern(BuiltIn):
     """A field with a level for each vertex of `mesh`, and linear between them."""
@@ -29,6 +26,8 @@ class Matern(BuiltIn):
     kind = "matern"
     arguments = ("coords",)
     mesh: Mesh
+    finest = 180.0
+    """The most edges across the points in a mesh of ours. Its square is about the vertex count."""
 
     def __init__(self, coords: Any, mesh: Any, *others: Any) -> None:
         if not (mesh is None or isinstance(mesh, Mesh)):
@@ -49,6 +48,7 @@ class Matern(BuiltIn):
             known = self.given["range"]
             if known is not None and known.spec[0] == "fixed" and known.spec[1][0] > 0:
                 self.max_edge, self.buffer = self._lengths(known.spec[1][0], signal=8)
+            self.max_edge = max(self.max_edge, self.extent / self.finest)
         self._cover()
 
     def _cover(self) -> None:
@@ -63,7 +63,7 @@ class Matern(BuiltIn):
 
         The rule for the edge keeps kriging within about 0.15 posterior sd of the exact field's.
         """
-        edge = max(reach / np.clip(11 * signal**0.62, 12, 48), self.extent / _FINEST)
+        edge = max(reach / np.clip(11 * signal**0.62, 12, 48), self.extent / self.finest)
         buffer = min(2 * reach, 10 * self.extent)
         return (
             float(edge) if edge < 0.85 * self.max_edge else self.max_edge,
@@ -95,6 +95,14 @@ class Matern(BuiltIn):
 
     def _project(self, *columns: Any) -> Projection:
         return Projection(self.mesh.interpolation(columns[0], self.term))
+
+    def _as_factor(self, kind: str, copies: int) -> Self:
+        # Linked copies fill in like a three-dimensional grid, so they can afford far fewer nodes.
+        nodes = self.finest**2 if kind == "iid" else 6000
+        block = self._changed(finest=float(np.clip(np.sqrt(nodes / copies), 20, self.finest)))
+        if self.ours:
+            block._place(self.points)
+        return block
 
     def refined(self, estimates: Mapping[str, float]) -> Self | None:
         if not self.ours:

@@ -139,6 +139,10 @@ class Rw2(Walk):
     ) -> Projection:
         return Bends(matrix, codes, at, self.gaps[np.where(at.segment < 0, 0, -1)], rate)
 
+    def _as_factor(self, kind: str, copies: int) -> Self:
+        # Such products remove constraints by differencing, and twice would square the condition.
+        return self._changed(trend_apart=False) if kind == "rw1" or copies > 16 else self
+
     def trend(self) -> Floats | None:
         if self.cyclic:
             return None
