@@ -70,6 +70,12 @@ def test_a_mesh_without_a_buffer_follows_the_boundary_and_its_holes():
     assert nl.mesh([[9, 9]], boundary=ELL).interpolation([[9, 9], [1.5, 1.5]]).nnz == 6
 
 
+def test_adjoining_regions_make_one_boundary():
+    geopandas, shapely = pytest.importorskip("geopandas"), pytest.importorskip("shapely")
+    regions = geopandas.GeoSeries([shapely.box(0, 0, 1, 1), shapely.box(1, 0, 2, 1)])
+    assert sides_and_areas(nl.mesh(boundary=regions, buffer=0))[1].sum() == pytest.approx(2)
+
+
 def test_the_field_has_the_matern_covariance():
     points = POINTS[:15]
     block = nl.matern(points, nl.mesh(points, max_edge=0.09, buffer=1.5))

@@ -35,6 +35,11 @@ def test_ar1_is_stationary_through_gaps_and_beyond_its_ends(t, period, rho):
     assert_allclose(found, ar1_covariance(new, 2, rho, period), atol=1e-10)
 
 
+def test_rounded_times_wrap_onto_the_same_nodes():
+    assert list(nl.ar1((2020 + np.arange(40) / 12).round(3), period=1).gaps) == [1] * 12
+    assert nl.ar1([0.1, 0.3, 0.1 + 0.2, 1.3], step=0.7, period=1).n_latent == 2
+
+
 def test_a_huge_gap_costs_no_nodes():
     assert nl.ar1([0, 1, 10**15]).n_latent == 3
 
@@ -61,7 +66,7 @@ TIMES |= {
     "durations": pd.timedelta_range(0, periods=20, freq="6h"),
     "dates": TIMES["MS"].date,
     "text dates": TIMES["MS"].strftime("%Y-%m"),
-    "text numbers": np.arange(20).astype(str),
+    "text numbers": np.char.replace(np.arange(-3, 17).astype(str), "-", "\N{MINUS SIGN}"),
     "floats": np.arange(20.0),
     "twelfths": (2020 + np.arange(20) / 12).round(3),
     "categories": pd.Categorical(list("tsrqponmlkjihgfedcba"), list("tsrqponmlkjihgfedcba"), True),
@@ -170,6 +175,7 @@ def test_smooth_is_a_cubic_spline_whatever_the_units():
         (lambda: nl.s([1, 2, 1]), "at least 3 distinct"),
         (lambda: nl.s([1, 2, 3], k=2), "k must be"),
         (lambda: nl.rw1(["01/02/2024", "02/02/2024"]), "pd.to_datetime"),
+        (lambda: nl.s(["1", "1", "2", "about 3"]), "'about 3' in row 3"),
         (lambda: nl.rw1([1, 2], 12), "period="),
         (lambda: nl.rw1([1, 2], period=-1), "positive length"),
         (lambda: nl.ar1([1, 2]).project(TIMES["D"]), "fitted on numbers"),

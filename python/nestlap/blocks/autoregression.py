@@ -52,7 +52,7 @@ class Ar1(Chain):
                     f"{self.term}: every gap is a multiple of {common}, but rho is the correlation "
                     f"over a step of 1. Pass step={common} if that is one step, or else step=1.",
                     ModelWarning,
-                    stacklevel=6,
+                    stacklevel=7,
                 )
             return timeline
         first = gaps[gaps < 1.5 * smallest].mean()
@@ -68,13 +68,11 @@ class Ar1(Chain):
         self.slack = _ROUNDED
         return replace(timeline, step=timeline.step * float(step))
 
-    def _positions(self, times: Any) -> Floats:
-        places = super()._positions(times)
-        whole = places.round()
-        return np.where(np.abs(places - whole) <= self.slack, whole, places)
+    def _snapped(self, steps: Any) -> Floats:
+        whole = np.round(steps)
+        return np.asarray(np.where(np.abs(steps - whole) <= self.slack, whole, np.round(steps, 7)))
 
     def _nodes(self, places: Floats) -> Floats:
-        self.period = float(round(self.period, 6))
         return places if (np.diff(places) > 0).all() else np.unique(places)
 
     def _shape(self) -> Any:

@@ -58,9 +58,11 @@ def sorted_levels(labels: "pd.Index[Any]") -> tuple[Ints, "pd.Index[Any]"]:
         if int(values.max()) - low < 4 * len(values):  # Counting beats hashing and sorting.
             shifted = values.astype(np.intp, copy=False) - low
             present = np.bincount(shifted) > 0
-            return (np.cumsum(present) - 1)[shifted], pd.Index(np.flatnonzero(present) + low)
+            return (np.cumsum(present) - 1)[shifted], pd.Index(
+                np.flatnonzero(present) + low, name=labels.name
+            )
     codes, levels = labels.factorize(sort=True)
-    return codes, pd.Index(levels, tupleize_cols=False)
+    return codes, pd.Index(levels, name=labels.name, tupleize_cols=False)
 
 
 class BuiltIn(Block):

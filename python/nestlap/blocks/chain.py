@@ -68,6 +68,9 @@ class Chain(Indexed):
             self.period = float(len(self.categories.origin))
         elif self.cyclic:
             self.period = float(places[-1] + self._last_gap(places))
+        self.period = float(self._snapped(self.period))
+        if self.cyclic and not self.period:
+            raise ModelError(f"{self.term}: period must be a positive length of one step or more.")
         self.places = self._wrapped(places)
         self.nodes = self._nodes(np.unique(self.places) if self.cyclic else self.places)
 
@@ -75,10 +78,14 @@ class Chain(Indexed):
         return self.categories or timeline_of(self.levels, not isinstance(self.length, str))
 
     def _positions(self, times: Any) -> Floats:
-        return self.timeline.positions(times, self.term)
+        return self._snapped(self.timeline.positions(times, self.term))
+
+    def _snapped(self, steps: Any) -> Floats:
+        """Numbers of steps without their rounding error, where that matters."""
+        return np.asarray(steps)
 
     def _wrapped(self, places: Floats) -> Floats:
-        return places % self.period if self.cyclic else places
+        return self._snapped(places % self.period) % self.period if self.cyclic else places
 
     def _last_gap(self, places: Floats) -> float:
         """The gap that closes a cycle whose period was not given."""

@@ -25,8 +25,7 @@ class Iid(Indexed):
     kind = "iid"
 
     def _place(self, *columns: Any) -> None:
-        self.codes, levels = sorted_levels(self._labels(columns[0]))
-        self.levels = levels.rename(columns[0].name) if hasattr(columns[0], "name") else levels
+        self.codes, self.levels = sorted_levels(self._labels(columns[0]))
 
     def _field(self) -> _core.Block:
         return _core.iid(len(self.levels), *self._specs())

@@ -83,6 +83,8 @@ def diameter(points: Floats) -> float:
 
 
 def _rings(boundary: Any) -> list[Floats]:
+    if hasattr(boundary, "union_all"):  # GeoPandas regions, whose shared borders are no boundary.
+        boundary = boundary.union_all()
     shape = getattr(boundary, "__geo_interface__", None)
     if shape is None:
         nested = isinstance(boundary, list | tuple) and boundary and np.ndim(boundary[0]) == 2

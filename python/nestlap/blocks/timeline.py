@@ -87,7 +87,7 @@ def read_times(
     if labels.dtype.kind in "iufbmM" or isinstance(labels, pd.PeriodIndex):
         return sorted_levels(labels)
     codes, words = labels.factorize()
-    places, times = sorted_levels(_parsed(words, term))
+    places, times = sorted_levels(_parsed(words, labels, term))
     return places[codes], times
 
 
@@ -122,17 +122,23 @@ def timeline_of(times: Any, calendar: bool = True) -> Timeline:
     return replace(timeline, step=float(np.gcd.reduce(timeline._units(times).astype(np.int64))))
 
 
-def _parsed(words: "pd.Index[Any]", term: str) -> "pd.Index[Any]":
+def _parsed(words: "pd.Index[Any]", labels: "pd.Index[Any]", term: str) -> "pd.Index[Any]":
+    """The distinct words among `labels`, as numbers if any is one and otherwise as dates."""
     text = words.astype(str).str.strip()
-    with suppress(ValueError):
-        numbers = pd.Index(pd.to_numeric(text.to_numpy()))
-        if np.isfinite(numbers).all():
-            return numbers
+    if np.isfinite(pd.to_numeric(text.to_numpy(), errors="coerce")).any():
+        try:
+            values = _columns.numbers(words, term)
+        except ModelError:
+            _columns.numbers(labels, f"{term}: the index")  # This error names the row.
+            raise
+        whole = ((values % 1 == 0) & (np.abs(values) < 2**53)).all()
+        return pd.Index(values.astype(np.int64) if whole else values)
     dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
     if dates.hasnans:
         raise ModelError(
             f"{term}: {_columns.shown(words[dates.isna()][0])} is neither a number nor a date like "
-            "2024-01-31. Convert the index with pd.to_datetime, or make it an ordered categorical."
+            "2024-01-31. Convert the index to numbers or dates (pd.to_datetime), or make it an "
+            "ordered categorical."
         )
     return dates if text.str.contains(r":.*[Z+-]").any() else dates.tz_localize(None)
 

@@ -194,3 +194,32 @@ impl Block for Kronecker {
         self.null_space.clone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Prior;
+    use crate::model::blocks::{Scaled, Structure, Walk};
+
+    fn block(structure: Result<Structure>) -> Arc<dyn Block> {
+        Arc::new(Scaled::new(structure.unwrap(), (Prior::Fixed(1.0), 1.0)).unwrap())
+    }
+
+    fn walk(n: usize, order: usize) -> Arc<dyn Block> {
+        block(Walk::new(vec![1.0; n - 1], order, false).unwrap().structure(false))
+    }
+
+    #[test]
+    fn products_leave_the_engine_few_dense_columns() {
+        let left = |first, second| {
+            let null = Kronecker::new(first, second, "").unwrap().without_trend_pins().null_space();
+            (null.constraints.len(), null.pins.len())
+        };
+        let chain = Pattern::from_entries(544, (1..544).map(|i| (i - 1, i))).unwrap();
+        let (map, copies) = (block(Structure::icar(chain)), block(Structure::identity(5000)));
+        let (years, steps, bends) = (walk(20, 1), walk(5, 1), walk(5, 2));
+        assert_eq!(left(&map, &years), (19, 19));
+        assert_eq!(left(&steps, &copies), (0, 0));
+        assert_eq!(left(&bends, &copies), (0, 0));
+    }
+}
