@@ -49,6 +49,11 @@ def test_even_grid_without_bounds_spans_two_either_side_of_the_start():
     np.testing.assert_allclose(grid[[0, -1]], np.add([0, np.arctanh(0.3)], [[-2], [2]]))
 
 
+def tolerance(dim):
+    """A lattice's error, or three Monte Carlo errors of a tail quantile at an ESS of 3,000."""
+    return 0.06 if dim <= 3 else 0.15
+
+
 MARGINS = [stats.loggamma(1), stats.norm(5, 0.01), stats.gumbel_r(-3, 2), stats.logistic(0, 30)]
 
 
@@ -65,7 +70,7 @@ def test_skewed_margins_and_evidence(dim):
 
     fit = nl.nested_laplace(prior_only(log_prior, np.zeros(dim)))
     for row, margin in zip(fit.summary().values, margins, strict=True):
-        assert_summary(row, margin, 0.06)
+        assert_summary(row, margin, tolerance(dim))
     evidence = stats.norm(0, np.sqrt(2)).logpdf([0.3, -1, 2]).sum()
     assert fit.log_evidence == pytest.approx(evidence, abs=0.02)
     assert fit.diagnostics().pareto_k_band == "good"
@@ -77,9 +82,9 @@ def test_a_curved_ridge(dim):
         return -0.5 * (t[0] ** 2 + 4 * (t[1] - 0.4 * t[0] ** 2) ** 2 + t[2:] @ t[2:])
 
     fit = nl.nested_laplace(prior_only(log_prior, np.ones(dim)))
-    assert_summary(fit.summary().values[0], stats.norm(), 0.06 if dim == 2 else 0.15)
+    assert_summary(fit.summary().values[0], stats.norm(), tolerance(dim))
     straight = fit.derived(lambda t: {"rest": t[1] - 0.4 * t[0] ** 2}).loc["rest"]
-    assert_summary(straight, stats.norm(0, 0.5), 0.06 if dim == 2 else 0.15)
+    assert_summary(straight, stats.norm(0, 0.5), tolerance(dim))
 
 
 @pytest.mark.parametrize("bounds", [(0, np.inf), (-np.inf, -1), (-0.2, 0.1), (2, 9), (-1e6, 1e6)])

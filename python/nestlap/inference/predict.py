@@ -44,6 +44,8 @@ class Predictor:
         for rows in self._chunks(self.posterior.size):
             found = self.posterior.components(self.model, rows, self.job)
             mean, sd, skew = found.mean + rows.offset, found.sd, found.skew
+            if rows.shift(found.theta[0]).any() or rows.shift(found.theta[-1]).any():
+                mean += [rows.shift(theta) for theta in found.theta]
             if response:
                 mean += [[arm.family.mean_shift(t[arm.theta_slice])] for t in found.theta]
             if rows.variance(found.theta[0]).any():
@@ -64,6 +66,8 @@ class Predictor:
     def _at(self, rows: Rows, theta: Floats, x: Floats) -> Floats:
         z, beta = np.split(x, [x.shape[1] - rows.X.shape[1]], axis=1)
         eta = beta @ rows.X.T + rows.offset
+        if rows.shift(theta[0]).any():
+            eta += [rows.shift(t) for t in theta]
         if rows.varies:
             eta += [rows.design(t) @ own for t, own in zip(theta, z, strict=True)]
         else:

@@ -17,6 +17,8 @@ use crate::random::{Purpose, Stream, hypercube, normals, stream};
 const DOUBT: f64 = 0.05;
 /// The Monte Carlo error, in sds, at which an audit is content.
 const PRECISION: f64 = 0.025;
+/// An error that is surely below this needs no more precision.
+const HARMLESS: f64 = 0.09;
 const MOVES: usize = 16;
 /// The step in whitened coordinates by which the remainder is differenced.
 const STEP: f64 = 0.05;
@@ -28,6 +30,8 @@ pub struct Bias {
     pub value: f64,
     /// Its Monte Carlo error, if it was measured by sampling and not read off the series.
     pub error: Option<f64>,
+    /// The cautious guess that the series gives, which decides whether to measure.
+    pub series: f64,
     /// The ratio of the series: the standardised higher-order terms per effective parameter.
     pub size: f64,
     /// Whether the second-order correction is in the weights.
@@ -37,19 +41,11 @@ pub struct Bias {
 }
 
 impl Bias {
-    /// The next term of a series whose last term has the given gross shift and ratio.
-    pub(crate) fn from_series(
-        gross_shift: f64,
-        unapplied: f64,
-        size: f64,
-        corrected: bool,
-    ) -> Self {
-        Self {
-            value: unapplied + gross_shift * size + 0.1 * size * size,
-            size,
-            corrected,
-            ..Self::default()
-        }
+    /// From the shift of `theta` that the rest of the series might cause, and its ratio, which
+    /// speaks for the coefficients.
+    pub(crate) fn from_series(doubt: f64, size: f64, corrected: bool) -> Self {
+        let value = doubt + 0.1 * size * size;
+        Self { value, series: value, size, corrected, ..Self::default() }
     }
 }
 
@@ -66,16 +62,20 @@ pub(crate) struct Audit {
 
 pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     let (model, d, size) = (target.model, target.dim(), frame.second.size);
-    let unapplied = if frame.corrected { 0.0 } else { reach(&frame.shift) };
-    let mut bias = Bias::from_series(reach(&frame.gross_shift), unapplied, size, frame.corrected);
+
+    let mut bias = Bias::from_series(frame.doubt, size, frame.corrected);
     if model.is_quadratic() || (bias.value < DOUBT && target.control.correct) {
         return Ok(Audit { left: bias.value, bias, tilt: Vec::new(), shift: Vec::new() });
     }
     let spread = reach(&frame.whitening.sds());
-    let batch = if spread < 0.05 { 2 } else { 2 * target.affordable(3e5, 2, 8) };
-    let (most, width) = (target.affordable(2e7, 12, 96), d + model.n_coefficients());
+    let batch = if spread < 0.05 {
+        2
+    } else {
+        2 * target.affordable(3e5, if spread < 0.2 { 2 } else { 4 }, 8)
+    };
+    let (most, width) = (target.affordable(3e7, 32, 96), d + model.n_coefficients());
     let mut samples: Vec<Vec<Vec<f64>>> = Vec::new();
-    let (mean, errors) = loop {
+    let (mut mean, errors) = loop {
         let first = samples.len();
         let mut quantiles =
             hypercube(&mut stream(target.control.seed, Purpose::Audit, 2 * first), batch / 2, d);
@@ -97,7 +97,9 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
         let errors: Vec<f64> = (0..width).map(error).collect();
         let hopeless = size > 0.6
             && mean.iter().zip(&errors).any(|(mean, error)| mean.abs() > 0.3 + 3.0 * error);
-        if reach(&errors) < PRECISION || hopeless || samples.len() >= most {
+        let harmless = samples.len() >= 4
+            && mean.iter().zip(&errors).all(|(mean, error)| mean.abs() + 1.5 * error < HARMLESS);
+        if reach(&errors) < PRECISION || harmless || hopeless || samples.len() >= most {
             break (mean, errors);
         }
     };
@@ -106,6 +108,11 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
         return Ok(Audit { left: bias.value, bias, tilt: Vec::new(), shift: Vec::new() });
     }
 
+    // A noisy measurement is weighed against the size that the series expects.
+    let expected = bias.series.max(HARMLESS).powi(2);
+    mean.iter_mut()
+        .zip(&errors)
+        .for_each(|(mean, error)| *mean *= expected / (expected + error * error));
     let (moved, sds) = (product(frame.whitening.root.as_ref(), &mean[..d]), frame.whitening.sds());
     let outer = reach(&moved.iter().zip(&sds).map(|(moved, sd)| moved / sd).collect::<Vec<_>>());
     (bias.value, bias.error) = (outer.max(reach(&mean[d..])), Some(reach(&errors)));

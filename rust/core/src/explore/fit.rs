@@ -99,5 +99,5 @@ impl Fit {
 
 /// The number of values of `theta` at which latent moments are worth computing.
 pub(crate) fn node_budget(target: &Target<'_>) -> usize {
-    target.affordable(6e6, 16 + 8 * target.dim(), 400)
+    target.affordable(1e7, 16 + 8 * target.dim(), 400)
 }

@@ -122,16 +122,15 @@ pub fn on_grid(
 
     // A cell too light to be expanded takes the term of the best cell.
     let centre = solved[best].1;
-    let trusted = |second: &SecondOrder| {
-        let own = if second.size > 0.0 { *second } else { centre };
-        SecondOrder { value: centre.value + own.change_from(centre), ..own }
+    let term = |own: &SecondOrder| {
+        centre.value + if own.size > 0.0 { own.change_from(centre) } else { 0.0 }
     };
     let corrected = control.correct && centre.converges();
     let (grid, total) = Grid::new(
         &target,
         cells.clone(),
         outcomes,
-        &log_weights(&|s| if corrected { trusted(s).value } else { 0.0 }),
+        &log_weights(&|s| if corrected { term(s) } else { 0.0 }),
     )?;
     let (mean, covariance) = (plain.mean(), plain.covariance());
     let varying: Vec<usize> =
@@ -145,9 +144,9 @@ pub fn on_grid(
                 .collect::<Vec<_>>(),
         )
     };
-    let unapplied = if corrected { 0.0 } else { shift(cloud(&|s| trusted(s).value)) };
-    let bias =
-        Bias::from_series(shift(cloud(&|s| trusted(s).gross)), unapplied, centre.size, corrected);
+    let rest =
+        |second: &SecondOrder| if second.size > 0.0 { second.rest(centre, corrected) } else { 0.0 };
+    let bias = Bias::from_series(shift(cloud(&rest)), centre.size, corrected);
 
     anchor_at(&mut target, &cells[best])?;
     let outer = match outer::declined(&target) {

@@ -43,8 +43,8 @@ pub(crate) struct Frame {
     pub pointwise: bool,
     /// The slope of that term along each axis, which is the shift in sds that it causes.
     pub shift: Vec<f64>,
-    /// The same if none of its parts cancelled.
-    pub gross_shift: Vec<f64>,
+    /// The shift in sds that the rest of the series might cause.
+    pub doubt: f64,
     /// A further linear term in `u`, and the point at which it is zero.
     tilt: (Vec<f64>, Vec<f64>),
     corrections: Vec<Curve>,
@@ -63,7 +63,7 @@ impl Frame {
             corrected: false,
             pointwise: false,
             shift: Vec::new(),
-            gross_shift: Vec::new(),
+            doubt: 0.0,
             tilt: (tilt, whitening.centre.clone()),
             corrections: Vec::new(),
             profiles: Vec::new(),
@@ -99,8 +99,7 @@ impl Frame {
             let pull = slopes(&|j, stop| stop.plain + frame.along(j, stop.z));
             frame.shift =
                 slopes(&|_, stop| stop.second.map_or(0.0, |s| s.value - frame.second.value));
-            frame.gross_shift =
-                slopes(&|_, stop| stop.second.map_or(0.0, |s| s.gross - frame.second.gross));
+
             let moved = frame.whitening.outward(&pull);
             let near = reach(&difference(&moved, &frame.whitening.centre)) < 1.0
                 && reach(&frame.whitening.sds()) < SMOOTH;
@@ -120,14 +119,19 @@ impl Frame {
         frame.learn(&walks);
         let wide = reach(&frame.whitening.sds()) > 0.5 * SMOOTH;
         let mut terms = walks.iter().flatten().filter_map(|stop| stop.second);
-        frame.pointwise = frame.corrected
-            && d > 1
-            && wide
-            && terms.any(|s| (s.gross - frame.second.gross).abs() > SLIGHT);
+        frame.pointwise =
+            frame.corrected && wide && terms.any(|s| (s.gross - frame.second.gross).abs() > SLIGHT);
         for (j, sides) in walks.chunks(2).enumerate() {
             let knots =
                 sides.iter().flatten().map(|stop| (stop.z, stop.plain + frame.along(j, stop.z)));
-            frame.profiles.push(Profile::new(Curve::new(knots.chain([(0.0, 0.0)]).collect())));
+            let profile = Profile::new(Curve::new(knots.chain([(0.0, 0.0)]).collect()));
+            let rest = sides.iter().flatten().filter_map(|stop| {
+                Some((stop.z, stop.second?.rest(frame.second, frame.corrected)))
+            });
+            frame.doubt = frame
+                .doubt
+                .max(profile.sensitivity(&Curve::new(rest.chain([(0.0, 0.0)]).collect())));
+            frame.profiles.push(profile);
         }
         Ok(frame)
     }
@@ -206,8 +210,8 @@ impl Frame {
             // Aim at even steps of the signed root of the fall, which are even steps of a Gaussian.
             let root = (2.0 * depth).sqrt();
             let stride = stride * (STRIDE / (root - behind.1).max(1e-9)).clamp(0.5, 2.0);
-            let expand =
-                self.corrected && ((here.z - expanded).abs() + stride) * reach(direction) > SMOOTH;
+            let expand = !target.model.is_quadratic()
+                && ((here.z - expanded).abs() + stride) * reach(direction) > SMOOTH;
             let Some(next) = self.step(target, solver, task, here.z, stride, here.plain, expand)?
             else {
                 return Ok(stops);

@@ -102,7 +102,7 @@ pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
 
     // Each round adds a t fitted to all draws so far, and weights every draw by the whole mixture.
     let (wanted, limit) =
-        (target.affordable(2e8, 2000, 6000) as f64, target.affordable(3e10, 4000, 60_000));
+        (target.affordable(2e8, 3000, 6000) as f64, target.affordable(3e10, 4000, 60_000));
     let mut rounds: Vec<(usize, StudentT)> = Vec::new();
     loop {
         let smoothed = psis(&log_ratios, None)?;

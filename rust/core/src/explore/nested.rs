@@ -98,7 +98,7 @@ pub fn nested_laplace(
         frames.len() == 1 && frames[0].is_gaussian() && reach(&frames[0].whitening.sds()) < 0.15;
     let nodes = match narrow.then(|| sigma_points(&theta)).flatten() {
         _ if cells.points.len() <= budget
-            && target.affordable(6e6, 0, budget) >= cells.points.len() =>
+            && target.affordable(1e7, 0, budget) >= cells.points.len() =>
         {
             cells
         }

@@ -2,7 +2,7 @@
 
 use super::cells::Grid;
 use super::fit::{Fit, Method};
-use super::mode::{Stop, measure};
+use super::mode::{Peak, Stop, climb, measure, visit};
 use super::survey;
 use super::whitening::Whitening;
 use crate::laplace::Space;
@@ -70,12 +70,19 @@ pub fn laplace(
     let theta = match theta {
         Some(theta) => model.check(theta).map(|()| theta.to_vec())?,
         None => {
-            target.jacobian = false;
-            let peaks = survey::modes(&mut target, Stop { within: 1e-3, ..Stop::ROUGH })?;
+            let stop = Stop { within: 1e-3, ..Stop::ROUGH };
+            let peaks = survey::modes(&mut target, stop)?;
+            let height = |peak: &Peak| peak.value - target.space.log_jacobian(&peak.u);
             let mut peak = peaks
                 .into_iter()
-                .reduce(|a, b| if b.value > a.value { b } else { a })
+                .max_by(|a, b| height(a).total_cmp(&height(b)))
                 .expect("there is a mode");
+            if target.space.theta(&peak.u) != peak.u {
+                // The mode of theta itself may be on a wall, where that of u never is.
+                target.jacobian = false;
+                let from = visit(&mut target, &peak.u, |_| true)?.1.unwrap_or(peak.clone());
+                peak = climb(&mut target, from, stop)?.pop().unwrap_or(peak);
+            }
             let theta = target.space.theta(&peak.u);
             if theta != peak.u {
                 target.space = Space::identity(d);

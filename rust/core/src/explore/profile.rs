@@ -1,6 +1,7 @@
 //! The density along one whitened axis, as a distribution that can be sampled.
 
 use crate::curve::Curve;
+use crate::posterior::Cloud;
 
 const BINS: usize = 512;
 
@@ -38,6 +39,24 @@ impl Profile {
     pub fn log_density(&self, z: f64) -> f64 {
         let inside = (self.low..=self.low + self.bin * BINS as f64).contains(&z);
         if inside { self.curve.with_tails(z) - self.log_mass } else { f64::NEG_INFINITY }
+    }
+
+    /// How far the mean moves, in sds, if a curve is added to the log density or taken from it.
+    pub fn sensitivity(&self, change: &Curve) -> f64 {
+        let points: Vec<Vec<f64>> =
+            (0..BINS).step_by(8).map(|k| vec![self.low + (k as f64 + 4.0) * self.bin]).collect();
+        let [less, same, more] = [-1.0, 0.0, 1.0].map(|sign| {
+            let logs: Vec<f64> = points
+                .iter()
+                .map(|z| self.curve.with_tails(z[0]) + sign * change.at(z[0]))
+                .collect();
+            Cloud::from_log_weights(points.clone(), &logs)
+        });
+        [less, more]
+            .map(|other| (other.mean()[0] - same.mean()[0]).abs())
+            .into_iter()
+            .fold(0.0, f64::max)
+            / same.sd()[0]
     }
 
     /// The sds of the Gaussians that match the lower and the upper side.

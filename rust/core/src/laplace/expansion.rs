@@ -31,6 +31,13 @@ impl SecondOrder {
         self.size < DIVERGENT
     }
 
+    /// The likely size of what a fit leaves out of the series, less that at a centre. The next term
+    /// is taken to be the gross one times the ratio.
+    pub fn rest(&self, centre: Self, applied: bool) -> f64 {
+        let next = (self.gross - centre.gross) * self.size.min(1.0);
+        if applied { next } else { next + (self.value - centre.value).abs().copysign(next) }
+    }
+
     /// The term less that at a centre, fading out where the series diverges.
     pub fn change_from(&self, centre: Self) -> f64 {
         let trust = (2.0 - self.size / DIVERGENT).min(1.0);

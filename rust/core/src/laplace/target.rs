@@ -55,7 +55,7 @@ impl<'m> Target<'m> {
 
     /// How many solves fit in a budget of nanoseconds, within a range.
     pub fn affordable(&self, budget: f64, least: usize, most: usize) -> usize {
-        ((budget / self.model.cost().solve()) as usize).clamp(least, most.max(least))
+        ((budget / self.model.cost().arithmetic()) as usize).clamp(least, most.max(least))
     }
 
     fn borrow<T>(&self, parallel: bool, work: impl FnOnce(&mut Solver<'m>) -> T) -> T {

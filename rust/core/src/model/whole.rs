@@ -100,7 +100,12 @@ pub(crate) struct Cost {
 impl Cost {
     /// One inner solve from a warm start.
     pub fn solve(&self) -> f64 {
-        4.0 * self.step + 2.0 * self.factor + self.serial
+        self.arithmetic() + self.serial
+    }
+
+    /// The same without callbacks, so that a model fits alike in whichever language it is written.
+    pub fn arithmetic(&self) -> f64 {
+        4.0 * self.step + 2.0 * self.factor
     }
 }
 
@@ -354,7 +359,7 @@ impl Model {
         let assembly = 1.5 * links + p * (0.5 * entries + 0.05 * p * rows);
         let calls: f64 = self.arms.iter().map(|arm| arm.likelihood.overhead()).sum();
         Cost {
-            step: 500.0 + calls + pass + 1.2 * nnz + n * (4.0 + 0.5 * border),
+            step: 500.0 + pass + 1.2 * nnz + n * (4.0 + 0.5 * border),
             factor: 1000.0
                 + assembly
                 + 0.08 * symbolic.flops()
