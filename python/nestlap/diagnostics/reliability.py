@@ -15,6 +15,7 @@ from nestlap.diagnostics.status import ConvergenceStatus, convergence_status
 K_BANDS = (0.5, 0.7)
 SKEW_BANDS = (0.5, 1.0)
 BIAS_BANDS = (0.1, 0.25)
+SD_BANDS = (0.15, 0.3)
 
 _EXACT = 'fit with mode="exact", which has no Laplace error'
 _ADAPTIVE = 'fit with mode="nested_laplace" and grid="auto"'
@@ -101,6 +102,7 @@ def _bias(bias: Mapping[str, Any] | None) -> dict[str, Any]:
         "laplace_bias_band": band(bias["value"], BIAS_BANDS),
         "laplace_bias_mcse": nan if bias["error"] is None else bias["error"],
         "laplace_bias_removed": nan if bias["removed"] is None else bias["removed"],
+        "laplace_sd_error": nan if bias["error"] is None else bias["spread"],
         "corrected": bias["corrected"],
     }
 
@@ -144,6 +146,9 @@ def _inner_findings(r: Report) -> Iterator[Finding]:
         size = f"about {r.laplace_bias:.2f}" if r.laplace_bias < inf else "any number of"
         text = f"The Laplace approximation moves a posterior mean by {size} sds"
         yield Finding("inner", r.laplace_bias_band, text, _EXACT)
+    elif (severity := band(r.laplace_sd_error, SD_BANDS)) in ("ok", "unreliable"):
+        text = f"The Laplace approximation changes an sd by about {r.laplace_sd_error:.0%}"
+        yield Finding("inner", severity, text, _EXACT)
 
 
 def assess(

@@ -89,6 +89,7 @@ class Report:
     laplace_bias: float = nan
     laplace_bias_band: str | None = None
     laplace_bias_mcse: float = nan
+    laplace_sd_error: float = nan
     laplace_bias_removed: float = nan
     corrected: bool | None = None
 

@@ -96,7 +96,7 @@ pub fn fit_dict<'py>(py: Python<'py>, model: &Model, fit: Fit) -> PyResult<Dict<
     })?;
     let bias = match fit.bias {
         Some(b) => Some(
-            dict!(py, { value: b.value, error: b.error, series: b.series, size: b.size, corrected: b.corrected, removed: b.removed }),
+            dict!(py, { value: b.value, error: b.error, spread: b.spread, series: b.series, size: b.size, corrected: b.corrected, removed: b.removed }),
         ),
         None => None,
     };

@@ -2,6 +2,7 @@
 //!
 //! Sums are taken in a fixed order, so results do not depend on alignment or on threads.
 
+use crate::sparse::dispatch::vectorised;
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
@@ -17,27 +18,23 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     if whole_a.is_empty() {
         return rest;
     }
-    let lanes = pulp::Arch::new().dispatch(
-        #[inline(always)]
-        || {
-            let mut lanes = [0.0; LANES];
-            for (a, b) in whole_a.iter().zip(whole_b) {
-                for k in 0..LANES {
-                    lanes[k] += a[k] * b[k];
-                }
+    let lanes = vectorised!(_ => {
+        let mut lanes = [0.0; LANES];
+        for (a, b) in whole_a.iter().zip(whole_b) {
+            for k in 0..LANES {
+                lanes[k] += a[k] * b[k];
             }
-            lanes
-        },
-    );
+        }
+        lanes
+    });
     lanes.iter().sum::<f64>() + rest
 }
 
 /// `y += alpha x`.
 pub fn axpy(alpha: f64, x: &[f64], y: &mut [f64]) {
-    pulp::Arch::new().dispatch(
-        #[inline(always)]
-        || y.iter_mut().zip(x).for_each(|(y, x)| *y += alpha * x),
-    );
+    vectorised!(_ => for (y, x) in y.iter_mut().zip(x) {
+        *y += alpha * x;
+    });
 }
 
 pub fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {

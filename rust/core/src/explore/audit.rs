@@ -11,10 +11,11 @@ use crate::Result;
 use crate::dense::{axpy, product, reach};
 use crate::laplace::Target;
 use crate::laplace::{Expansion, Mover, Solver, Turn, Whitened};
-use crate::random::{Purpose, Stream, hypercube, normals, stream};
+use crate::random::{Purpose, Stream, hypercube, normals, scores, stream};
 
-/// A series whose next term would shift the mean by less than this is not checked by sampling.
-const DOUBT: f64 = 0.05;
+/// A series that expects less bias than this is not checked by sampling. It is less sure of a
+/// posterior so wide that its tails may owe their shape to the error, which takes a third of this.
+const DOUBT: f64 = 0.06;
 /// The Monte Carlo error, in sds, at which an audit is content.
 const PRECISION: f64 = 0.025;
 /// An error that is surely below this needs no more precision.
@@ -30,6 +31,8 @@ pub struct Bias {
     pub value: f64,
     /// Its Monte Carlo error, if it was measured by sampling and not read off the series.
     pub error: Option<f64>,
+    /// The largest relative error in an sd of `theta`, where it was measured.
+    pub spread: f64,
     /// The cautious guess that the series gives, which decides whether to measure.
     pub series: f64,
     /// The ratio of the series: the standardised higher-order terms per effective parameter.
@@ -44,7 +47,7 @@ impl Bias {
     /// From the shift of `theta` that the rest of the series might cause, and its ratio, which
     /// speaks for the coefficients.
     pub(crate) fn from_series(doubt: f64, size: f64, corrected: bool) -> Self {
-        let value = doubt + 0.1 * size * size;
+        let value = 0.5 * doubt + 0.1 * size * size;
         Self { value, series: value, size, corrected, ..Self::default() }
     }
 }
@@ -64,17 +67,19 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     let (model, d, size) = (target.model, target.dim(), frame.second.size);
 
     let mut bias = Bias::from_series(frame.doubt, size, frame.corrected);
-    if model.is_quadratic() || (bias.value < DOUBT && target.control.correct) {
+    let spread = reach(&frame.whitening.sds());
+    let doubt = if spread > 0.4 { DOUBT / 3.0 } else { DOUBT };
+    if model.is_quadratic() || (bias.value < doubt && target.control.correct) {
         return Ok(Audit { left: bias.value, bias, tilt: Vec::new(), shift: Vec::new() });
     }
-    let spread = reach(&frame.whitening.sds());
+
     let batch = if spread < 0.05 {
         2
     } else {
         2 * target.affordable(3e5, if spread < 0.2 { 2 } else { 4 }, 8)
     };
     let (most, width) = (target.affordable(3e7, 32, 96), d + model.n_coefficients());
-    let mut samples: Vec<Vec<Vec<f64>>> = Vec::new();
+    let (mut samples, mut places): (Vec<Vec<Vec<f64>>>, Vec<Vec<f64>>) = Default::default();
     let (mut mean, errors) = loop {
         let first = samples.len();
         let mut quantiles =
@@ -86,6 +91,7 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
             let mut rng = stream(target.control.seed, Purpose::Audit, 2 * (first + k) + 1);
             chain(target, frame, solver, &frame.point(&quantiles[k]), &mut rng)
         })?);
+        places.extend(quantiles.iter().map(|p| scores(p)));
         let all: Vec<&Vec<f64>> = samples.iter().flatten().collect();
         let count = all.len() as f64;
         let mean: Vec<f64> =
@@ -109,15 +115,32 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     }
 
     // A noisy measurement is weighed against the size that the series expects.
-    let expected = bias.series.max(HARMLESS).powi(2);
+    let expected = (2.0 * bias.series).max(HARMLESS).powi(2);
     mean.iter_mut()
         .zip(&errors)
         .for_each(|(mean, error)| *mean *= expected / (expected + error * error));
     let (moved, sds) = (product(frame.whitening.root.as_ref(), &mean[..d]), frame.whitening.sds());
     let outer = reach(&moved.iter().zip(&sds).map(|(moved, sd)| moved / sd).collect::<Vec<_>>());
     (bias.value, bias.error) = (outer.max(reach(&mean[d..])), Some(reach(&errors)));
+    // A score that grows along an axis widens it: the sd changes by half the mean of z times it.
+    let count = samples.iter().map(Vec::len).sum::<usize>() as f64;
+    for j in 0..d {
+        let terms = || {
+            samples
+                .iter()
+                .zip(&places)
+                .flat_map(|(chain, z)| chain.iter().map(move |s| 0.5 * z[j] * s[j]))
+        };
+        let change = terms().sum::<f64>() / count;
+        let noise =
+            1.5 * terms().map(|term| (term - change).powi(2)).sum::<f64>() / (count * count);
+        bias.spread = bias.spread.max((change * change - 4.0 * noise).max(0.0).sqrt());
+    }
+    // The mean of an sd moves with the width of its log too.
+    bias.value = bias.value.max(outer + bias.spread * spread.min(1.0));
     // The error itself changes by about a factor e for every half unit of a log sd.
     let drift = 2.0 * (reach(&moved) + spread) * bias.value;
+
     let mut shift = vec![0.0; model.len()];
     if let Some(gaussian) = target.anchor.as_ref().and_then(|anchor| anchor.gaussian.as_ref()) {
         let mut white = vec![0.0; model.len()];
@@ -125,7 +148,7 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
         gaussian.colour(&mut white, &mut shift);
     }
     let tilt = product(frame.whitening.inverse.transpose(), &mean[..d]);
-    Ok(Audit { bias, tilt, shift, left: reach(&errors) + drift })
+    Ok(Audit { left: reach(&errors) + drift + bias.spread, bias, tilt, shift })
 }
 
 /// Moves `u` at one point. Each sample holds the score that the log density lacks along each

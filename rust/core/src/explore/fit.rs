@@ -68,10 +68,17 @@ impl Fit {
             .map(|anchor| (anchor.theta.clone(), anchor.x.clone()))
             .unwrap_or_default();
         let latent = Mixture { nodes, centre, start, shift, corrected: target.control.correct };
-        let components = match moments {
-            Some(moments) => Components { weights: latent.nodes.weights.clone(), moments },
-            None => latent.own_components(target)?,
+        let solve = || match moments {
+            Some(moments) => Ok(Components { weights: latent.nodes.weights.clone(), moments }),
+            None => latent.own_components(target),
         };
+        // Only a model with no coefficients needs the moments to choose what to probe.
+        let early = target.model.n_coefficients() > 0 && target.model.cost().arithmetic() > 1e6;
+        let (components, inner) = match early {
+            true => rayon::join(solve, || Some(probe(target, &latent.centre, &[]))),
+            false => (solve(), None),
+        };
+        let components = components?;
         let heaviest = (0..components.weights.len())
             .max_by(|&a, &b| components.weights[a].total_cmp(&components.weights[b]));
         let skews = &components.moments[heaviest.unwrap_or(0)].skew;
@@ -79,7 +86,7 @@ impl Fit {
             summaries: components.summarise(Link::Identity, target.monitor)?,
             hyperparameters: theta.reported(target.model)?,
             field_skew: crate::dense::reach(&skews[target.model.n_coefficients()..]),
-            inner: probe(target, &latent.centre, skews)?,
+            inner: inner.unwrap_or_else(|| probe(target, &latent.centre, skews))?,
             log_evidence: f64::NAN,
             method: Method::Draws,
             grid: Grid::default(),

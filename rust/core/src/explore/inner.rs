@@ -53,10 +53,10 @@ pub(crate) fn probe(target: &Target<'_>, theta: &[f64], skews: &[f64]) -> Result
         }
         order
     });
+    let count = p + model.readout.rows();
     require!(
-        indices.iter().all(|&i| i < skews.len()),
-        "skew_idx must be below {}, the number of coefficients and effects",
-        skews.len()
+        indices.iter().all(|&i| i < count),
+        "skew_idx must be below {count}, the number of coefficients and effects"
     );
     if indices.is_empty() {
         return Ok(Score::Declined(Reason::NoProbeIndices));

@@ -31,8 +31,9 @@ impl Anchor {
         }
     }
 
-    /// The anchor's factor, if `theta` is near enough for it to help.
-    pub fn guide(&self, theta: &[f64]) -> Option<&Gaussian> {
-        self.gaussian.as_ref().filter(|_| reach(&difference(theta, &self.theta)) < 0.25)
+    /// The anchor's factor and its distance, if `theta` is near enough for it to help.
+    pub fn guide(&self, theta: &[f64]) -> Option<(&Gaussian, f64)> {
+        let distance = reach(&difference(theta, &self.theta));
+        self.gaussian.as_ref().filter(|_| distance < 0.25).map(|gaussian| (gaussian, distance))
     }
 }

@@ -143,13 +143,15 @@ impl<'m> Solver<'m> {
 
     /// Damped Newton from `point.x`. An old factor serves for as long as its steps are cheaper
     /// than a new one; the solve ends on a small decrement under the factor of the point itself.
-    fn iterate(&mut self, mut guide: Option<&Gaussian>) -> Result<Outcome> {
+    fn iterate(&mut self, guide: Option<(&Gaussian, f64)>) -> Result<Outcome> {
         self.conditional.evaluate(&mut self.point)?;
         if !self.point.value.is_finite() {
             return Ok(Outcome::INFEASIBLE);
         }
         let (model, cost) = (self.model(), self.model().cost());
         let (quadratic, patience) = (model.is_quadratic(), 1.5 + cost.factor / cost.step);
+        let (mut guide, distance) =
+            (guide.map(|guide| guide.0), guide.map_or(1.0, |guide| guide.1));
         let mut renew = quadratic || guide.is_none();
         let (mut steps, mut exact, mut fresh) = (0, false, false);
         let (mut last, mut last_fresh) = (f64::INFINITY, f64::INFINITY);
@@ -190,14 +192,14 @@ impl<'m> Solver<'m> {
                 return Ok(self.outcome(false, steps));
             }
             steps += usize::from(length > 0.0);
-            // After a fresh step the error is about the square of what it was.
+            // A fresh step squares the error, and the first old one shrinks it by the anchor's distance.
             let expected = decrement
                 * if fresh {
                     decrement.min(1.0)
                 } else if rate > 0.0 {
                     rate
                 } else {
-                    1.0
+                    distance
                 };
             renew = !quadratic
                 && (length != 1.0

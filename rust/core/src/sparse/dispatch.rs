@@ -34,7 +34,7 @@ macro_rules! vectorised {
         }
     }};
 }
-pub(super) use vectorised;
+pub(crate) use vectorised;
 
 #[cfg(test)]
 thread_local! {

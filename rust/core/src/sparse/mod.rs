@@ -6,7 +6,7 @@
 //! grouped into supernodes and stored as dense *panels*.
 
 mod dense;
-mod dispatch;
+pub(crate) mod dispatch;
 mod dissection;
 mod factor;
 mod inverse;
