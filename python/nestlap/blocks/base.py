@@ -93,6 +93,11 @@ class Block(ABC):
         """Each observation's value of a direction that the prior leaves flat, if there is one."""
         return None
 
+    @property
+    def refinable(self) -> bool:
+        """Whether `refined` could give a finer block."""
+        return False
+
     def refined(self, estimates: Mapping[str, float]) -> Self | None:
         """A finer block, if a mesh of our own choosing is too coarse for these estimates.
 

@@ -120,6 +120,10 @@ class Product(Block):
     def trend(self) -> Floats | None:
         return None if isinstance(self.other, Rw1) else self.block.trend()
 
+    @property
+    def refinable(self) -> bool:
+        return self.block.refinable
+
     def refined(self, estimates: Mapping[str, float]) -> Self | None:
         block = self.block.refined(estimates)
         return None if block is None else self._changed(block=block)

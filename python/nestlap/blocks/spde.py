@@ -104,8 +104,12 @@ class Matern(BuiltIn):
             block._place(self.points)
         return block
 
+    @property
+    def refinable(self) -> bool:
+        return self.ours
+
     def refined(self, estimates: Mapping[str, float]) -> Self | None:
-        if not self.ours:
+        if not self.refinable:
             return None
         sd, reach = self._values(estimates).values()
         noise = estimates.get("sigma", 0.0) * self.typical / self.scale

@@ -89,8 +89,9 @@ class Smooth(Rw2):
         at = replace(at, before=np.where(known, 0.0, at.before))
         return super()._unseen(matrix, codes, at, rate)
 
-    def refined(self, estimates: Mapping[str, float]) -> Self | None:
-        return None
+    @property
+    def refinable(self) -> bool:
+        return False
 
 
 def s(

@@ -149,10 +149,14 @@ class Rw2(Walk):
         trend: Floats = (self.places - self.nodes.mean())[self.codes]
         return trend if self.by is None else trend * self.by
 
+    @property
+    def refinable(self) -> bool:
+        return len(self.nodes) < len(np.unique(self.places))
+
     def refined(self, estimates: Mapping[str, float]) -> Self | None:
-        distinct = np.unique(self.places)
-        if len(self.nodes) == len(distinct):
+        if not self.refinable:
             return None
+        distinct = np.unique(self.places)
         # A rough curve needs the closer nodes, and its precision is small enough to allow them.
         rate = self._values(estimates)["sd"] ** 2 / _core.walk_variance(self.gaps, 2, self.cyclic)
         wanted = (192 * (1e-3 * self.typical) ** 2 / rate) ** (1 / 3)
