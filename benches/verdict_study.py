@@ -67,7 +67,10 @@ def exact(family, each, sums, mean, spread, points=40):
         sds = np.sqrt((margins * (axes - found[:, None]) ** 2).sum(axis=1))
         if (abs(found - mean) < sds).all() and (abs(np.log(sds / spread)) < 0.2).all():
             return found, sds
-        mean, spread = found, np.maximum(sds, spread * np.where(abs(found - mean) > 5 * spread, 2, 0.5))
+        mean, spread = (
+            found,
+            np.maximum(sds, spread * np.where(abs(found - mean) > 5 * spread, 2, 0.5)),
+        )
     raise RuntimeError("the quadrature did not settle")
 
 

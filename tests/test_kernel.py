@@ -13,7 +13,9 @@ NOISE = nl.families.Gaussian(sigma_prior=Fixed(0.7))
 def random_precision(rng, n, density, components):
     """A proper precision, or the Laplacian of a graph with its null space."""
     group = np.arange(n) % max(components, 1)
-    W = np.triu(rng.random((n, n)) * (rng.random((n, n)) < density), 1) + np.eye(n, k=components or 1)
+    W = np.triu(rng.random((n, n)) * (rng.random((n, n)) < density), 1) + np.eye(
+        n, k=components or 1
+    )
     W = (W + W.T) * (group[:, None] == group)
     Q = np.diag(W.sum(axis=1) + (0 if components else 0.3)) - W
     return Q, np.eye(components)[group] if components else None
@@ -99,7 +101,9 @@ def test_poisson_mode_evidence_and_corrections_are_dense_algebra(components):
     values, vectors = np.linalg.eigh(d.K)
     root = (vectors * np.sqrt(np.abs(values)))[:, values > 1e-9]
     B, base = d.A @ root, d.offset + d.A @ d.mean
-    u = optimize.root(lambda u: B.T @ (d.weights * (y - np.exp(base + B @ u))) - u, 0 * B[0], tol=1e-13).x
+    u = optimize.root(
+        lambda u: B.T @ (d.weights * (y - np.exp(base + B @ u))) - u, 0 * B[0], tol=1e-13
+    ).x
     rate = np.exp(base + B @ u)
     w = d.weights * rate
     H = np.eye(len(u)) + B.T * w @ B
@@ -115,7 +119,7 @@ def test_poisson_mode_evidence_and_corrections_are_dense_algebra(components):
     np.testing.assert_allclose(table(plain, 2)[:, 0], d.mean + root @ u, atol=1e-6)
     shift = table(corrected, 2)[:, 0] - table(plain, 2)[:, 0]
     np.testing.assert_allclose(shift, -0.5 * cross @ (w * v), atol=1e-6)
-    skew = -(cross[:2] / table(plain, 2)[:2, 1:2]) ** 3 @ w
+    skew = -((cross[:2] / table(plain, 2)[:2, 1:2]) ** 3) @ w
     np.testing.assert_allclose(corrected.diagnostics().inner_skew, skew, atol=1e-6)
 
     double = w @ C**3 @ w / 12

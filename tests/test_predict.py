@@ -14,7 +14,9 @@ def sites():
     d = pd.DataFrame({"site": rng.integers(25, size=400), "x": rng.normal(size=400)})
     d = d.assign(kind=rng.choice(["a", "b", "c"], 400), exposure=rng.uniform(1, 5, 400))
     eta = 0.3 * d.x + 0.4 * (d.kind == "b") + rng.normal(0, 0.5, 25)[d.site]
-    return d.assign(y=rng.poisson(d.exposure * np.exp(eta)), height=900 + 80 * eta + rng.normal(0, 30, 400))
+    return d.assign(
+        y=rng.poisson(d.exposure * np.exp(eta)), height=900 + 80 * eta + rng.normal(0, 30, 400)
+    )
 
 
 FORMULA = "y ~ x + kind + offset(log(exposure)) + (1 | site)"
@@ -74,13 +76,19 @@ def test_chunks_change_nothing(fit, sites, monkeypatch):
 
 def test_units_change_no_prediction(fit, sites):
     moved = sites.assign(x=5e6 + 1000 * sites.x, exposure=sites.exposure / 1e5)
-    np.testing.assert_allclose(nl.fit(FORMULA, moved, family="poisson").predict(), fit.predict(), rtol=2e-3)
+    np.testing.assert_allclose(
+        nl.fit(FORMULA, moved, family="poisson").predict(), fit.predict(), rtol=2e-3
+    )
     mm, km = (
-        nl.fit("height ~ x + (1 | site)", sites.assign(height=sites.height * unit), family="gaussian")
+        nl.fit(
+            "height ~ x + (1 | site)", sites.assign(height=sites.height * unit), family="gaussian"
+        )
         for unit in (1, 1e-6)
     )
     np.testing.assert_allclose(km.predict() * 1e6, mm.predict(), rtol=2e-3)
-    assert f"{km.summary().loc['sigma', 'mean']:.3e}"[:4].replace(".", "") in str(km).replace(".", "")
+    assert f"{km.summary().loc['sigma', 'mean']:.3e}"[:4].replace(".", "") in str(km).replace(
+        ".", ""
+    )
 
 
 def test_a_log_normal_mean_includes_its_variance():

@@ -26,8 +26,22 @@ def normal(sd, centre=0.0, **options):
     ("limits", "edges"), [(K_BANDS, (0.5, 0.7)), (SKEW_BANDS, (0.5, 1)), (BIAS_BANDS, (0.1, 0.25))]
 )
 def test_band_edges(limits, edges):
-    values = [np.nextafter(edges[0], 0), edges[0], np.nextafter(edges[1], 0), edges[1], np.inf, np.nan]
-    assert [band(v, limits) for v in values] == ["good", "ok", "ok", "unreliable", "unreliable", None]
+    values = [
+        np.nextafter(edges[0], 0),
+        edges[0],
+        np.nextafter(edges[1], 0),
+        edges[1],
+        np.inf,
+        np.nan,
+    ]
+    assert [band(v, limits) for v in values] == [
+        "good",
+        "ok",
+        "ok",
+        "unreliable",
+        "unreliable",
+        None,
+    ]
 
 
 def test_a_good_fit():
@@ -97,7 +111,11 @@ def test_a_gaussian_likelihood_has_an_exact_inner_layer():
 
 
 def test_regimes_and_edges():
-    interior, edge, spread = report(normal(0.3), 5), report(normal(0.3, 3), 5), report(normal(2, 4), 9)
+    interior, edge, spread = (
+        report(normal(0.3), 5),
+        report(normal(0.3, 3), 5),
+        report(normal(2, 4), 9),
+    )
     assert (interior.outer_regime, interior.grid_edge_axes) == ("collapsed_interior", [])
     assert interior.reliability.split(": ")[1].startswith("the outer layer")
     assert (edge.outer_regime, edge.grid_edge_axes) == ("collapsed_edge", ["a"])
@@ -116,7 +134,10 @@ def test_mass_at_a_wall_is_reported_and_is_no_fault():
 
 
 def test_the_skew_normal_rescue():
-    models = (prior_only(lambda t, a=a: special.log_ndtr(a * t[0]) - t[0] ** 2 / 2, [0.0]) for a in (2, 3, 4))
+    models = (
+        prior_only(lambda t, a=a: special.log_ndtr(a * t[0]) - t[0] ** 2 / 2, [0.0])
+        for a in (2, 3, 4)
+    )
     rescued = [found for found in map(report, models) if "skew-normal" in found.scope]
     assert rescued and all(found.pareto_k_band == "good" for found in rescued)
     assert all(0.4 < found.outer_skew_max < 0.85 for found in rescued)
@@ -168,10 +189,16 @@ def test_a_likelihood_with_no_third_derivative_declines_with_its_arm():
         return y * eta - np.exp(eta), y - np.exp(eta), -np.exp(eta), eta * np.nan, eta * np.nan
 
     def g(y, eta, theta):
-        return (*f(y, eta, theta)[:3], *(f(y, eta, theta)[3:] if abs(eta[0] - 5.2) < 0.2 else [-np.exp(eta)] * 2))
+        return (
+            *f(y, eta, theta)[:3],
+            *(f(y, eta, theta)[3:] if abs(eta[0] - 5.2) < 0.2 else [-np.exp(eta)] * 2),
+        )
 
     found = report(nl.Model([180] * 4, ref.ones(4), family=nl.families.custom(g)))
-    assert (found.inner_skew_declined, found.inner_skew_arms_declined) == ("curvature3_unavailable", [0])
+    assert (found.inner_skew_declined, found.inner_skew_arms_declined) == (
+        "curvature3_unavailable",
+        [0],
+    )
     assert np.isnan(found.inner_skew_max) and found.inner_pareto_k_band == "good"
 
 

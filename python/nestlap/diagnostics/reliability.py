@@ -118,7 +118,7 @@ def _outer_findings(r: Report, grid: Grid, ends: Sequence[Edge]) -> Iterator[Fin
         yield Finding("outer", None, text, "fit with the default Control" if asked else remedy)
     elif r.pareto_k_band in ("ok", "unreliable"):
         text = f"The tails of theta may be wrong: the outer k-hat is {r.pareto_k:.2f}"
-        yield Finding("outer", r.pareto_k_band, text, remedy)
+        yield Finding("outer", r.pareto_k_band, text, remedy, "pareto_k")
     if r.outer_regime not in ("spread", None):
         severity = "unreliable" if r.outer_regime == "collapsed_edge" else "ok"
         yield Finding("outer", severity, f"The grid has collapsed: {r.outer_regime_note}", remedy)
@@ -141,7 +141,7 @@ def _inner_findings(r: Report) -> Iterator[Finding]:
         yield Finding("inner", r.inner_skew_band, text, _EXACT)
     if r.inner_pareto_k_band in ("ok", "unreliable"):
         text = f"The Gaussian misses a tail: the inner k-hat is {r.inner_pareto_k:.2f}"
-        yield Finding("inner", r.inner_pareto_k_band, text, _EXACT)
+        yield Finding("inner", r.inner_pareto_k_band, text, _EXACT, "inner_pareto_k")
     if r.laplace_bias_band in ("ok", "unreliable"):
         size = f"about {r.laplace_bias:.2f}" if r.laplace_bias < inf else "any number of"
         text = f"The Laplace approximation moves a posterior mean by {size} sds"

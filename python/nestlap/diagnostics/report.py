@@ -27,6 +27,8 @@ class Finding:
     """`"ok"`, `"unreliable"`, or `None` if the layer was not assessed."""
     text: str
     remedy: str
+    score: str = ""
+    """The field of the report behind it, where that is a k-hat."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -37,13 +37,13 @@ def auto(model: Model, *, seed: int = 0, control: Control | None = None) -> Fit:
 def _faults(report: Report, control: Control) -> list[str]:
     """What the verdict has against a fit, less any k-hat that is usable at its number of draws."""
     usable = {
-        "outer k-hat": report.pareto_k < min(1 - 1 / log10(max(control.k_samples, 2)), 0.7),
-        "inner k-hat": report.inner_pareto_k_band == "ok",
+        "pareto_k": report.pareto_k < min(1 - 1 / log10(max(control.k_samples, 2)), 0.7),
+        "inner_pareto_k": report.inner_pareto_k_band == "ok",
     }
     return [
         finding.text
         for finding in report.findings
-        if finding.band and not any(name in finding.text and ok for name, ok in usable.items())
+        if finding.band and finding.layer != "model" and not usable.get(finding.score)
     ]
 
 

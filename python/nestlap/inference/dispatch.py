@@ -9,6 +9,7 @@ from nestlap.inference.approximate import checked, laplace, nested_laplace
 from nestlap.inference.auto import auto
 from nestlap.inference.control import Control
 from nestlap.inference.exact import exact
+from nestlap.inference.refine import refining
 from nestlap.inference.result import Fit
 from nestlap.model import Model
 
@@ -45,4 +46,4 @@ def fit(
         model = Model.from_formula(model, data, **{name: arguments.pop(name) for name in own})
     elif data is not None:
         raise ModelError("A model holds its own data; pass data only with a formula.")
-    return _MODES[mode](checked(model), seed=seed, control=control, **arguments)
+    return refining(_MODES[mode])(checked(model), seed=seed, control=control, **arguments)

@@ -35,7 +35,9 @@ def _refined(model: Model, options: dict[str, Any]) -> Model:
         finer = [block.refined(estimates) for block in model.blocks]
         if all(block is None for block in finer):
             break
-        model = model.with_blocks([new or old for new, old in zip(finer, model.blocks, strict=True)])
+        model = model.with_blocks(
+            [new or old for new, old in zip(finer, model.blocks, strict=True)]
+        )
     return model
 
 
