@@ -2,6 +2,7 @@
 
 from nestlap import datasets, families, priors
 from nestlap._core import __version__
+from nestlap.batch import fit_many
 from nestlap.blocks import (
     ar1,
     bym2,
@@ -19,6 +20,7 @@ from nestlap.blocks import (
 )
 from nestlap.blocks.closure import tgmrf
 from nestlap.blocks.native import get_include, tgmrf_native
+from nestlap.comparison.ranking import compare
 from nestlap.diagnostics.chains import check_diagnostics, mcmc_diagnostics
 from nestlap.diagnostics.importance import psis
 from nestlap.diagnostics.status import convergence_status
@@ -31,6 +33,7 @@ from nestlap.inference.dispatch import fit
 from nestlap.inference.exact import exact
 from nestlap.inference.result import Fit
 from nestlap.model import Model, joint
+from nestlap.storage import load
 
 __all__ = [
     "Control",
@@ -45,17 +48,20 @@ __all__ = [
     "bym2",
     "car",
     "check_diagnostics",
+    "compare",
     "convergence_status",
     "datasets",
     "exact",
     "families",
     "fit",
+    "fit_many",
     "get_include",
     "icar",
     "iid",
     "joint",
     "kronecker",
     "laplace",
+    "load",
     "matern",
     "mcmc_diagnostics",
     "mesh",

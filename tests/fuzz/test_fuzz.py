@@ -2,6 +2,7 @@
 
 import fuzz_formula
 import fuzz_graph
+import fuzz_saved
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,3 +29,9 @@ def test_splitter(text):
 @given(sentences(fuzz_formula.WORDS, 6))
 def test_formulas(text):
     fuzz_formula.check_model(text)
+
+
+@settings(briefly, max_examples=100)
+@given(st.binary(min_size=5, max_size=13))
+def test_saved_fits(data):
+    fuzz_saved.check_edited(data)

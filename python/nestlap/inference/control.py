@@ -1,9 +1,12 @@
 """The numerical settings of a fit, and its progress bar."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, TypeAlias
@@ -13,6 +16,8 @@ from nestlap.errors import ModelError
 _MAX_THREADS = 1024
 _PATIENCE = 1.0
 """The seconds of work after which a bar appears unasked."""
+STOP: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+"""What ends the jobs of a thread that is not the main one, and so never sees Ctrl-C."""
 
 
 def whole(value: object, name: str, least: int, most: int = 2**63 - 1) -> int:
@@ -86,10 +91,13 @@ def job(control: Control, seed: int, label: str) -> Iterator[Job]:
     """A job whose bar, if one appears, is cleared when the work ends."""
     began = time.monotonic()
     bar: Any = None
+    stop = STOP.get()
 
     def report(done: int, planned: int) -> None:
         nonlocal bar
-        if bar is None and (control.progress or time.monotonic() - began > _PATIENCE):
+        if stop is not None and stop.is_set():
+            raise CancelledError
+        if shown and bar is None and (control.progress or time.monotonic() - began > _PATIENCE):
             from tqdm.auto import tqdm
 
             bar = tqdm(desc=label, total=planned, initial=done, leave=False, unit="step")
@@ -99,7 +107,7 @@ def job(control: Control, seed: int, label: str) -> Iterator[Job]:
 
     shown = _is_watched() if control.progress is None else control.progress
     try:
-        yield control, whole(seed, "seed", 0, 2**64 - 1), report if shown else None
+        yield control, whole(seed, "seed", 0, 2**64 - 1), report if shown or stop else None
     finally:
         if bar is not None:
             bar.close()

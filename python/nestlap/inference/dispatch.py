@@ -21,6 +21,13 @@ _MODES: dict[str, Callable[..., Fit]] = {
 }
 
 
+def mode_function(mode: str) -> Callable[..., Fit]:
+    """The function that fits in this mode."""
+    if not isinstance(mode, str) or mode not in _MODES:
+        raise ModelError(f"mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}.")
+    return _MODES[mode]
+
+
 def fit(
     model: Model | str,
     data: Any = None,
@@ -35,8 +42,7 @@ def fit(
     The default is nested Laplace, escalated when its diagnostics say so. Further arguments go to
     `Model.from_formula` (`family`, `context`, ...) or to the mode's own function (`grid`, ...).
     """
-    if not isinstance(mode, str) or mode not in _MODES:
-        raise ModelError(f"mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}.")
+    run = mode_function(mode)
     if isinstance(model, str):
         if data is None or "family" not in arguments:
             raise ModelError(
@@ -46,4 +52,4 @@ def fit(
         model = Model.from_formula(model, data, **{name: arguments.pop(name) for name in own})
     elif data is not None:
         raise ModelError("A model holds its own data; pass data only with a formula.")
-    return refining(_MODES[mode])(checked(model), seed=seed, control=control, **arguments)
+    return refining(run)(checked(model), seed=seed, control=control, **arguments)

@@ -1,10 +1,11 @@
 """What every fit has, whichever mode produced it."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,10 @@ from nestlap.inference.draws import Draws
 from nestlap.inference.posterior import Cloud, LatentPosterior, summary_frame
 from nestlap.inference.predict import Predictor
 from nestlap.model import Model
+
+if TYPE_CHECKING:
+    from nestlap.comparison.criteria import Elpd
+    from nestlap.plots import Plots
 
 
 class Fit(ABC):
@@ -157,6 +162,54 @@ class Fit(ABC):
         """New responses drawn jointly from the posterior, shaped (draw, row)."""
         with self._predictor(newdata, arm, seed) as predictor:
             return predictor.responses(whole(n, "n", 1))
+
+    def loo(self, groups: Any = None, *, arm: str | None = None, max_refits: int = 50) -> "Elpd":
+        """How well the rest of the data predict each observation, or each of the `groups`.
+
+        Args:
+            groups: A label for each row, a block's name, or a mapping of those by arm.
+            arm: One response of a joint model. The default is all of them.
+            max_refits: The most terms to get by fitting again, where nothing cheaper holds.
+        """
+        from nestlap.comparison.criteria import loo
+
+        return loo(self, groups, arm, max_refits)
+
+    def waic(self, *, arm: str | None = None) -> "Elpd":
+        """The widely applicable information criterion, on the scale of `loo`."""
+        from nestlap.comparison.criteria import waic
+
+        return waic(self, arm)
+
+    def pit(self, *, arm: str | None = None, seed: int = 0) -> "pd.Series[float]":
+        """Leave-one-out PIT values, randomised for counts: uniform if the model is calibrated."""
+        from nestlap.comparison.criteria import pit
+
+        return pit(self, arm, seed)
+
+    def to_datatree(self, n: int | None = None, *, seed: int = 0) -> Any:
+        """An `xarray.DataTree` for ArviZ, of `n` draws: by default the chains, or 1000."""
+        from nestlap.datatree import to_datatree
+
+        return to_datatree(self, n, seed)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a file for `nl.load`, atomically. It holds the data, and no code."""
+        from nestlap.storage import save
+
+        save(self, path)
+
+    @property
+    def plot(self) -> "Plots":
+        """The plots, such as `fit.plot.marginals()`."""
+        from nestlap.plots import Plots
+
+        return Plots(self)
+
+    def _repr_html_(self) -> str:
+        from nestlap.notebook import render
+
+        return render(self)
 
     @cached_property
     def uninformed(self) -> list[str]:

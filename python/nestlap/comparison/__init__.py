@@ -1,0 +1,1 @@
+"""Leave-out predictive scores, calibration, and the comparison of fits."""

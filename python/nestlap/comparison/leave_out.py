@@ -1,0 +1,116 @@
+"""Leave-out scores without importance sampling of the field: by quadrature, or by fitting again."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nestlap._types import Bools, Floats, Ints
+from nestlap.comparison.bases import batches
+from nestlap.comparison.cavity import cavity
+from nestlap.comparison.units import Sets
+from nestlap.errors import FitError
+from nestlap.inference.approximate import laplace, nested_laplace
+from nestlap.inference.control import Control, Job
+from nestlap.inference.posterior import Cloud, Mixture
+from nestlap.inference.result import Fit
+from nestlap.model import Model
+
+_NODES = 100
+"""The values of theta that stand for a sample."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A number for each set, which is NaN where none was computed."""
+
+    elpd: Floats
+    efficiency: Floats
+    """The share of theta's nodes that is still effective once they are reweighted."""
+    pit: Floats
+
+
+def _unscored(fit: Fit) -> Control:
+    return replace(fit.control, diagnose_k=False, diagnose_skew=False, progress=False)
+
+
+def _mixture(fit: Fit) -> Mixture:
+    """The fit's Gaussians or, for a sample, Gaussians at evenly spaced draws of theta."""
+    mixture, cloud = fit._posterior, fit._theta
+    if isinstance(mixture, Mixture):
+        if mixture.size <= 4 * _NODES:
+            return mixture
+        cloud = mixture.nodes
+    else:
+        centre = cloud.points[((cloud.points - cloud.mean) ** 2).sum(axis=1).argmin()]
+        mixture = laplace(fit.model, theta=centre, control=_unscored(fit))._posterior
+        assert isinstance(mixture, Mixture)
+    if not cloud.points.shape[1]:
+        return mixture
+    order = np.argsort(cloud.points[:, 0], kind="stable")
+    places = np.searchsorted(np.cumsum(cloud.weights[order]), (np.arange(_NODES) + 0.5) / _NODES)
+    picks, counts = np.unique(order[places], return_counts=True)
+    return replace(mixture, nodes=Cloud(cloud.points[picks], counts / _NODES))
+
+
+def by_quadrature(
+    fit: Fit, sets: Sets, wanted: Bools, job: Job, chance: Floats | None = None
+) -> Scores:
+    """Scores of the wanted sets, with PIT values if given a uniform `chance` for each.
+
+    Without a set, a node's weight is divided by `p(set | rest, theta)`.
+    """
+    scores = Scores(*np.full((3, len(sets)), np.nan))
+    if not wanted.any():
+        return scores
+    mixture, (control, seed, report) = _mixture(fit), job
+    nodes = mixture.nodes
+    for batch in batches(sets, wanted, len(fit.theta_names)):
+        total, squares, pit = np.full((3, len(batch.numbers)), -np.inf)
+        for done, (theta, weight) in enumerate(zip(nodes.points, nodes.weights, strict=True)):
+            with np.errstate(all="ignore"):
+                found = cavity(fit.model, mixture, theta, batch, (control, seed, None))
+                share = np.log(weight) - (density := found.log_density())
+                total, squares = np.logaddexp(total, share), np.logaddexp(squares, share - density)
+                if chance is not None:
+                    value = found.transform(chance[batch.numbers]).clip(0)
+                    pit = np.logaddexp(pit, share + np.log(value))
+            if report:
+                report(done + 1, mixture.size)
+        total[~np.isfinite(total)] = np.nan
+        scores.elpd[batch.numbers] = -total
+        scores.efficiency[batch.numbers] = np.exp(2 * total - squares)
+        scores.pit[batch.numbers] = np.exp(pit - total)
+    return scores
+
+
+def by_refitting(fit: Fit, sets: Sets, numbers: Ints, job: Job) -> Floats:
+    """`log p(y) - log p(y without the set)` under the same priors, or NaN if that fit fails."""
+    model, control, known = fit.model, _unscored(fit), {}
+
+    def evidence(own: Model, correct: bool) -> tuple[float, bool]:
+        if fit.mode == "laplace":
+            return own.log_marginal(fit.theta_mean), False
+        found = nested_laplace(own, seed=fit.seed, control=replace(control, correct=correct))
+        return found.log_evidence, correct and bool(found._assess().corrected)
+
+    def difference(rest: Model, correct: bool) -> float:
+        if correct not in known:
+            known[correct] = evidence(model, correct)
+        (whole, corrected), (part, also) = known[correct], evidence(rest, correct)
+        # The errors of two evidences cancel only if both, or neither, were corrected.
+        return whole - part if corrected == also else difference(rest, False)
+
+    values = np.full(len(numbers), np.nan)
+    for done, number in enumerate(numbers):
+        arms = {arm.name: arm for arm in model.arms}
+        for units in sets.arms:
+            observed = (arm := units.rows.arm).observed.copy()
+            observed[arm.observed] = units.sets != number
+            arms[arm.name] = replace(arm, observed=observed)
+        rest = Model._of(list(arms.values()), model.blocks, model.scales)
+        with suppress(FitError):
+            values[done] = difference(rest, control.correct)
+        if job[2]:
+            job[2](done + 1, len(numbers))
+    return values

@@ -1,0 +1,160 @@
+"""Plots of coefficients and hyperparameters: marginals, the grid and traces."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from nestlap import _core
+from nestlap._columns import listed
+from nestlap._types import Floats
+from nestlap.comparison.bases import Functions
+from nestlap.comparison.importance import spread
+from nestlap.errors import ModelError
+from nestlap.inference.approximate import NestedFit
+from nestlap.inference.control import job
+from nestlap.inference.posterior import Mixture
+from nestlap.inference.result import Fit
+from nestlap.plots.canvas import BLUE, GREY, density, literal, panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MAX_PANELS = 36
+_MAX_AXES = 6
+
+
+def _chosen(names: Sequence[str], pars: Sequence[str] | None) -> list[str]:
+    chosen = list(names) if pars is None else [pars] if isinstance(pars, str) else list(pars)
+    if unknown := [name for name in chosen if name not in names]:
+        raise ModelError(
+            f"No parameter is named {listed(unknown)}. There are: {listed(names, 20)}."
+        )
+    if not 1 <= len(chosen) <= _MAX_PANELS:
+        raise ModelError(
+            f"This plot holds 1 to {_MAX_PANELS} parameters, not {len(chosen)}. Choose with pars=."
+        )
+    return chosen
+
+
+def _coefficients(fit: Fit) -> Floats:
+    """Draws of each coefficient's marginal."""
+    p, size = len(fit.model.coef_names), sum(block.n_latent for block in fit.model.blocks)
+    rows: Any = Functions(np.eye(p), sparse.csr_array((p, size)))
+    with job(fit.control, fit.seed, "marginals") as work:
+        found = fit._posterior.components(fit.model, rows, work)
+    return spread(found, 20_000 if isinstance(fit._posterior, Mixture) else len(found.weights))[1]
+
+
+def _prior(fit: Fit, axis: int) -> tuple[Floats, Floats]:
+    """A hyperparameter's prior density on the reported scale, with the others at their means."""
+
+    def along(core: _core.Model) -> tuple[Floats, Floats]:
+        (*_, lower, upper), sd = core.axes()[axis], fit.theta_sd[axis] or 0.1
+        reach = np.arcsinh(max(20 / sd, 20))
+        steps = fit.theta_mean[axis] + sd * np.sinh(np.linspace(-reach, reach, 801))
+        edges = np.unique(steps.clip(lower, upper))
+        points = np.tile(fit.theta_mean, (len(edges), 1))
+        points[:, axis] = edges
+        with np.errstate(all="ignore"):
+            logs = np.array([core.log_prior(point) for point in (points[1:] + points[:-1]) / 2])
+            mass = np.nan_to_num(np.exp(logs - np.nanmax(logs))) * np.diff(edges)
+            values = _core.report(core, points)[:, axis]
+            return (values[1:] + values[:-1]) / 2, mass / mass.sum() / np.abs(np.diff(values))
+
+    return fit.model.run(along)
+
+
+def marginals(fit: Fit, pars: Sequence[str] | None) -> "Figure":
+    """See `Plots.marginals`."""
+    model, table = fit.model, fit.summary()
+    chosen, p = _chosen(list(table.index), pars), len(model.coef_names)
+    beta = _coefficients(fit) if set(chosen) & set(model.coef_names) else np.empty((0, p))
+    reported = model.run(lambda core: _core.report(core, fit._theta.points))
+    parts = [part for arm in model.arms for part in arm.parts]
+    normals = [pair for part in parts for pair in zip(part.beta_mean, part.beta_sd, strict=True)]
+    columns = min(len(chosen), 3 if len(chosen) in (5, 6, 9) else 4)
+    figure, axes = panels(-(-len(chosen) // columns), columns, 3.0, 2.3)
+    for ax, name in zip(axes.flat, chosen, strict=False):
+        place = list(table.index).index(name)
+        _, sd, low, median, high = table.to_numpy()[place]
+        ax.set(title=literal(name), yticks=[])
+        ax.spines["left"].set_visible(False)
+        ax.locator_params("x", nbins=5)
+        if place < p:
+            x, y = density(beta[:, place])
+            centre, scale = normals[place]
+            prior = x, np.exp(-0.5 * ((x - centre) / scale) ** 2) / (scale * np.sqrt(2 * np.pi))
+        else:
+            x, y = density(reported[:, place - p], fit._theta.weights)
+            prior = _prior(fit, place - p)
+        if sd > 0:
+            ax.plot(x, y, color=BLUE, label="posterior")
+            inside = (x >= low) & (x <= high)
+            ax.fill_between(x, y, where=inside, color=BLUE, alpha=0.2, lw=0, label="95% interval")
+            ax.set(xlim=(x[0], x[-1]), ylim=(0, 1.1 * y.max()))
+        else:
+            ax.axvline(median, color=BLUE, label="posterior")
+            reach = abs(median) or 1.0
+            near = prior[1][np.abs(prior[0] - median) < reach]
+            top = np.max(near, where=np.isfinite(near), initial=1e-300)
+            ax.set(xlim=(median - reach, median + reach), ylim=(0, 1.5 * top))
+        ax.plot(*prior, color=GREY, linestyle="--", label="prior", clip_on=True, zorder=3)
+    for ax in axes.flat[len(chosen) :]:
+        ax.remove()
+    entries = axes[0, 0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=min(3, columns + 1), frameon=False)
+    return figure
+
+
+def grid(fit: Fit) -> "Figure":
+    """See `Plots.grid`."""
+    if not isinstance(fit, NestedFit) or not fit.theta_names:
+        raise ModelError(
+            "This fit has no grid: that takes mode='nested_laplace' and a free hyperparameter."
+        )
+    names, order = [literal(name) for name in fit.theta_names[:_MAX_AXES]], fit.weights.argsort()
+    theta, weights, title = fit.theta_grid[order], fit.weights[order], fit._method()
+    if len(names) == 1:
+        figure, ((ax,),) = panels(1, 1, 6, 3.5)
+        ax.vlines(theta[:, 0], 0, weights, color=BLUE, lw=1)
+        ax.plot(theta[:, 0], weights, "o", color=BLUE, clip_on=False)
+        ax.set(xlabel=names[0], ylabel="weight", ylim=(0, None), title=title)
+        return figure
+    from matplotlib.colors import Normalize
+
+    side = len(names) - 1
+    size = 2.2 + 2.4 / side
+    figure, axes = panels(side, side, size + 1 / side, size, sharex="col", sharey="row")
+    sizes = 4 + 160 / side * weights / weights.max()
+    style = {"cmap": "viridis_r", "norm": Normalize(0, weights.max()), "edgecolors": GREY}
+    for (row, column), ax in np.ndenumerate(axes):
+        if column > row:
+            ax.remove()
+            continue
+        dots = ax.scatter(theta[:, column], theta[:, row + 1], sizes, weights, lw=0.3, **style)
+        ax.set(xlabel=names[column], ylabel=names[row + 1])
+        ax.label_outer()
+    figure.colorbar(dots, ax=figure.axes, label="weight", shrink=0.7)
+    more = len(fit.theta_names) > _MAX_AXES
+    figure.suptitle(f"{title}: the first {_MAX_AXES} axes" if more else title)
+    return figure
+
+
+def trace(fit: Any, pars: Sequence[str] | None) -> "Figure":
+    """See `Plots.trace`."""
+    if not hasattr(fit, "chains"):
+        raise ModelError("This fit has no chains to trace. Fit with mode='exact', 'imh' or 'nuts'.")
+    names, draws = fit.chains()
+    chosen = _chosen(list(names), pars)
+    figure, axes = panels(len(chosen), 2, 4.5, 1.5, sharey="row", width_ratios=[6, 1])
+    for (line, side), name in zip(axes, chosen, strict=True):
+        for chain in draws[:, :, list(names).index(name)]:
+            line.plot(chain, lw=0.5, alpha=0.7)
+            side.plot(*density(chain)[::-1], lw=1)
+        line.set_title(literal(name), loc="left", fontsize="medium")
+        line.margins(x=0)
+        side.set_axis_off()
+    axes[-1, 0].set_xlabel("draw")
+    return figure
