@@ -1,4 +1,5 @@
-//! Bayesian inference for latent Gaussian models.
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
 
 mod control;
 mod curve;
@@ -15,4 +16,13 @@ mod special;
 
 pub use control::{Control, Monitor};
 pub use error::{Error, Result};
+pub use explore::sample::{Length, Sampled, exact};
+pub use explore::{Fit, laplace, log_marginal, nested_laplace};
+pub use model::families::{Dispersion, Family, Observations};
+pub use model::{
+    Axis, Block, FixedEffects, Hyperparameters, Likelihood, Model, ModelSpec, NullSpace, Prior,
+    Term, blocks,
+};
+pub use posterior::Summary;
+pub use sparse::Pattern;
 pub use sprs;

@@ -20,6 +20,11 @@ pub struct FixedEffects {
 }
 
 impl FixedEffects {
+    /// An intercept alone, with the prior `N(0, sd²)`.
+    pub fn intercept(rows: usize, sd: f64) -> Self {
+        Self::normal(vec![1.0; rows], 1, sd)
+    }
+
     /// `p` coefficients with independent `N(0, sd²)` priors.
     pub fn normal(design: Vec<f64>, p: usize, sd: f64) -> Self {
         let root = (0..p * p).map(|k| if k % (p + 1) == 0 { 1.0 / sd } else { 0.0 }).collect();

@@ -16,6 +16,7 @@ mod whole;
 
 pub use block::{Block, NullSpace};
 pub use coefficients::FixedEffects;
+#[doc(hidden)]
 pub use definite::{Definiteness, definiteness};
 pub use hyper::{Axis, Hyperparameters};
 pub use likelihood::Likelihood;

@@ -274,6 +274,11 @@ impl Model {
         fields.chain(self.arms.iter().map(|arm| arm.theta.end)).max().unwrap_or(0)..self.dim()
     }
 
+    /// The names of the quantities that [`report`](Self::report) gives.
+    pub fn reported_names(&self) -> Vec<String> {
+        self.owners().flat_map(|(owner, _)| owner.reported_names()).collect()
+    }
+
     /// The hyperparameters on the scale that people read.
     pub fn report(&self, theta: &[f64]) -> Result<Vec<f64>> {
         self.check(theta)?;

@@ -51,7 +51,8 @@ impl Cloud {
 
     /// The mean of each coordinate.
     pub fn mean(&self) -> Vec<f64> {
-        (0..self.points[0].len()).map(|j| self.expect(|point| point[j])).collect()
+        let dim = self.points.iter().map(Vec::len).min().unwrap_or(0);
+        (0..dim).map(|j| self.expect(|point| point[j])).collect()
     }
 
     pub(crate) fn covariance(&self) -> Mat<f64> {

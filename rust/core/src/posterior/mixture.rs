@@ -160,8 +160,8 @@ impl Mixture {
         let (target, mut rng) =
             (self.target(model, control, monitor)?, stream(control.seed, Purpose::Draws, 0));
         require!(
-            theta.weights.len() == theta.points.len() && !theta.points.is_empty(),
-            "a cloud needs a weight per point"
+            theta.weights.len() == theta.points.len() && theta.weights.iter().sum::<f64>() > 0.0,
+            "a cloud needs a weight per point, and a positive total"
         );
         theta.points.iter().try_for_each(|theta| model.check(theta))?;
         let mut picks = theta.resample(&mut rng, count);

@@ -24,9 +24,11 @@ mod symbolic;
 mod tests;
 mod tree;
 
+#[doc(hidden)]
 pub use factor::{Factor, Run};
 pub use partition::Layout;
 pub use pattern::Pattern;
+#[doc(hidden)]
 pub use symbolic::Symbolic;
 
 /// An index that points nowhere.

@@ -18,10 +18,10 @@ impl Pattern {
     ) -> Result<Self> {
         require!(n < u32::MAX as usize, "a matrix of {n} rows is too large");
         let mut ends = vec![1; n];
-        for (i, j) in entries.clone().filter(|(i, j)| i != j) {
+        for (i, j) in entries.clone() {
             require!(i < n && j < n, "position ({i}, {j}) is outside a {n} x {n} matrix");
-            ends[i] += 1;
-            ends[j] += 1;
+            ends[i] += usize::from(i != j);
+            ends[j] += usize::from(i != j);
         }
         let mut total = 0;
         for end in &mut ends {
@@ -64,9 +64,12 @@ impl Pattern {
         &self.rows
     }
 
-    /// The rows of one column.
+    /// The rows of one column, or none beyond the last column.
     pub fn column(&self, j: usize) -> &[u32] {
-        &self.rows[self.starts[j]..self.starts[j + 1]]
+        match self.starts.get(j..) {
+            Some(&[start, end, ..]) => &self.rows[start..end],
+            _ => &[],
+        }
     }
 
     /// Every `(row, column)`, in storage order.
@@ -76,6 +79,6 @@ impl Pattern {
 
     /// The place of `(i, j)` in storage order.
     pub fn position(&self, i: usize, j: usize) -> Option<usize> {
-        self.column(j).binary_search(&(i as u32)).ok().map(|k| self.starts[j] + k)
+        self.column(j).binary_search(&u32::try_from(i).ok()?).ok().map(|k| self.starts[j] + k)
     }
 }

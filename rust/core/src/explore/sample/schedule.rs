@@ -25,6 +25,7 @@ const WARM_SHARE: f64 = 0.25;
 const MAX_ITERATIONS: f64 = 4e5;
 /// The most numbers that the traces may hold.
 const MAX_TRACED: usize = 200_000_000;
+const MAX_CHAINS: usize = 10_000;
 /// The fewest draws of a chain from which R-hat can be computed.
 const FEWEST: usize = 6;
 
@@ -41,9 +42,21 @@ pub struct Length {
     pub thin: usize,
 }
 
+impl Default for Length {
+    /// Four chains, until the checks pass.
+    fn default() -> Self {
+        Self { n_iter: None, warmup: None, chains: 4, thin: 1 }
+    }
+}
+
 impl Length {
     pub(super) fn check(&self, model: &Model) -> Result<()> {
         require!(self.chains > 0 && self.thin > 0, "chains and thin must be at least 1");
+        require!(
+            self.chains <= MAX_CHAINS,
+            "the limit is {MAX_CHAINS} chains, not {}",
+            self.chains
+        );
         let Some(n_iter) = self.n_iter else { return Ok(()) };
         let warmup = self.warmup.unwrap_or(n_iter / 2);
         let kept = n_iter.saturating_sub(warmup) / self.thin;

@@ -19,11 +19,13 @@ mod walk;
 pub use ar1::Ar1;
 pub use bym2::Bym2;
 pub use car::Car;
+#[doc(hidden)]
 pub use field::PriorField;
 pub use kronecker::Kronecker;
 pub use matern::Matern;
 pub use mesh::Mesh;
 pub use meshing::MeshOptions;
+#[doc(hidden)]
 pub use reduced::Reduced;
 pub use slopes::Slopes;
 pub use structure::{Scaled, Structure};

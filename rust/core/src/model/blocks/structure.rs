@@ -2,7 +2,7 @@
 
 use super::{Setting, param};
 use crate::Result;
-use crate::model::{Block, Domain, NullSpace, Params, hyperparameters_from};
+use crate::model::{Block, Domain, NullSpace, Params, Prior, hyperparameters_from};
 use crate::sparse::Pattern;
 use sprs::CsVec;
 
@@ -38,6 +38,11 @@ pub struct Scaled {
 }
 
 impl Scaled {
+    /// `n` independent effects, with this prior on their standard deviation.
+    pub fn iid(n: usize, sd: Prior) -> Result<Self> {
+        Self::new(Structure::identity(n)?, (sd, 1.0))
+    }
+
     /// Gives a structure its standard deviation.
     pub fn new(structure: Structure, sd: Setting) -> Result<Self> {
         Ok(Self { structure, params: Params(vec![param("sd", Domain::Positive, sd)?]) })

@@ -94,6 +94,14 @@ pub enum Family {
 }
 
 impl Family {
+    /// The likelihood of responses that have no trials, censoring or weights.
+    ///
+    /// # Errors
+    /// If a response is outside the family's support.
+    pub fn of(self, y: &[f64]) -> Result<Arc<dyn Likelihood>> {
+        self.likelihood(Observations { y, ..Observations::default() })
+    }
+
     /// The likelihood of `data`, which it copies.
     ///
     /// # Errors
