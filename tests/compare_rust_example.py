@@ -2,10 +2,9 @@
 
 import sys
 
+import nestlap as nl
 import numpy as np
 from reference_models import periodic_ar1
-
-import nestlap as nl
 
 if __name__ == "__main__":
     output = sys.stdin.read()

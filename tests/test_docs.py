@@ -6,9 +6,8 @@ import sys
 import types
 from pathlib import Path
 
-import pytest
-
 import nestlap as nl
+import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
