@@ -37,6 +37,10 @@ class Functions:
         """Functions by latent coordinates."""
         return self.fields
 
+    def take(self, chosen: Ints) -> "Functions":
+        """Some of these."""
+        return Functions(self.X[chosen], self.fields[chosen])
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:

@@ -32,6 +32,8 @@ class Cavity:
     pieces: list[Piece]
     """With the loadings of `t`."""
     modes: list[Floats]
+    maps: Floats
+    """For each set, the matrix from its functions to `t`."""
     shift: Floats
     mean: Floats
     precision: Floats
@@ -79,17 +81,23 @@ class Cavity:
         return total
 
 
+def at_node(mixture: Mixture, theta: Floats) -> Mixture:
+    """The plain Laplace approximation at one theta."""
+    nodes = Cloud(theta[None], np.ones(1))
+    return replace(mixture, nodes=nodes, shift=np.empty(0), corrected=False)
+
+
 def cavity(model: Model, mixture: Mixture, theta: Floats, batch: Batch, job: Job) -> Cavity:
     """The leave-out Gaussians at one theta."""
-    node = replace(mixture, nodes=Cloud(theta[None], np.ones(1)), shift=np.empty(0))
+    node = at_node(mixture, theta)
     count, rank = len(batch.numbers), batch.rank
     functions: Callable[[Floats, bool], Any] = batch.functions
-    plain = replace(node, corrected=False).components(model, functions(theta, True), job)
+    plain = node.components(model, functions(theta, True), job)
     mode, root, whiten = _whitened(plain.mean.reshape(count, -1), plain.sd.reshape(count, -1), rank)
     shift = np.zeros((count, rank))
-    if node.corrected:
-        mean = node.components(model, functions(theta, False), job).mean.reshape(count, rank)
-        shift = _apply(whiten, mean - mode)
+    if mixture.corrected:
+        found = replace(node, corrected=True).components(model, functions(theta, False), job)
+        shift = _apply(whiten, found.mean.reshape(count, rank) - mode)
 
     linear, precision = shift.copy(), np.tile(np.eye(rank), (count, 1, 1))
     pieces, modes, bending = [], [], np.zeros(count)
@@ -100,7 +108,7 @@ def cavity(model: Model, mixture: Mixture, theta: Floats, batch: Batch, job: Job
         modes.append(eta)
         slope, curvature = units.derivatives(theta, eta)
         bend = _bend(piece, theta, eta, slope)
-        pulled = np.einsum("nwr,nw->nr", piece.loadings, slope + bend * node.corrected)
+        pulled = np.einsum("nwr,nw->nr", piece.loadings, slope + bend * mixture.corrected)
         weighted = np.einsum("nvw,nwr->nvr", curvature, piece.loadings)
         linear -= _by_set(piece, pulled, count)
         for axis in range(rank):
@@ -113,7 +121,8 @@ def cavity(model: Model, mixture: Mixture, theta: Floats, batch: Batch, job: Job
     linear, shift = (_apply(axes.swapaxes(1, 2), each) for each in (linear, shift))
     worst = float(np.fmax.reduce(np.fmax(bending, np.abs(1 - values).max(axis=1))))
     pieces = [_turned(piece, axes) for piece in pieces]
-    return Cavity(batch, theta, pieces, modes, shift, linear / values, values, worst)
+    maps = np.einsum("nji,njk->nik", axes, whiten)
+    return Cavity(batch, theta, pieces, modes, maps, shift, linear / values, values, worst)
 
 
 def _whitened(means: Floats, sds: Floats, rank: int) -> tuple[Floats, Floats, Floats]:

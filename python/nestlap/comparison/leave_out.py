@@ -8,6 +8,7 @@ import numpy as np
 from nestlap._types import Bools, Floats, Ints
 from nestlap.comparison.bases import batches
 from nestlap.comparison.cavity import cavity
+from nestlap.comparison.skew import correction
 from nestlap.comparison.units import Sets
 from nestlap.errors import FitError
 from nestlap.inference.approximate import laplace, nested_laplace
@@ -18,6 +19,8 @@ from nestlap.model import Model
 
 _NODES = 100
 """The values of theta that stand for a sample."""
+_MAX_SKEW = 0.5
+"""The largest correction of a log score that the first order can be trusted for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +29,7 @@ class Scores:
 
     elpd: Floats
     efficiency: Floats
-    """The share of theta's nodes that is still effective once they are reweighted."""
+    """The share of theta's nodes that is still effective once reweighted; 0 if far from Gaussian."""
     pit: Floats
 
 
@@ -64,22 +67,26 @@ def by_quadrature(
     if not wanted.any():
         return scores
     mixture, (control, seed, report) = _mixture(fit), job
-    nodes = mixture.nodes
+    nodes, quiet = mixture.nodes, (control, seed, None)
+    central = (((nodes.points - nodes.mean) / (nodes.sd + 1e-300)) ** 2).sum(axis=1).argmin()
     for batch in batches(sets, wanted, len(fit.theta_names)):
         total, squares, pit = np.full((3, len(batch.numbers)), -np.inf)
+        skew = np.zeros(len(batch.numbers))
         for done, (theta, weight) in enumerate(zip(nodes.points, nodes.weights, strict=True)):
             with np.errstate(all="ignore"):
-                found = cavity(fit.model, mixture, theta, batch, (control, seed, None))
+                found = cavity(fit.model, mixture, theta, batch, quiet)
                 share = np.log(weight) - (density := found.log_density())
                 total, squares = np.logaddexp(total, share), np.logaddexp(squares, share - density)
                 if chance is not None:
                     value = found.transform(chance[batch.numbers]).clip(0)
                     pit = np.logaddexp(pit, share + np.log(value))
+                elif done == central:
+                    skew = correction(fit.model, mixture, sets, found, quiet)
             if report:
                 report(done + 1, mixture.size)
         total[~np.isfinite(total)] = np.nan
-        scores.elpd[batch.numbers] = -total
-        scores.efficiency[batch.numbers] = np.exp(2 * total - squares)
+        scores.elpd[batch.numbers] = np.nan_to_num(skew).clip(-_MAX_SKEW, _MAX_SKEW) - total
+        scores.efficiency[batch.numbers] = np.exp(2 * total - squares) * (np.abs(skew) < _MAX_SKEW)
         scores.pit[batch.numbers] = np.exp(pit - total)
     return scores
 
