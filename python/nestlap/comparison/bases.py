@@ -13,7 +13,7 @@ from nestlap.comparison.units import Sets, Units
 MAX_RANK = 64
 """The most functions for one set, whose covariance takes a variance for each pair."""
 _MAX_CELLS = 10_000_000
-_HELD = 4_000_000
+_HELD = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +50,14 @@ class Batch:
     rank: int
     pieces: list[Piece]
 
+    @property
+    def varies(self) -> bool:
+        """Whether the functions depend on theta."""
+        return any(piece.units.rows.varies for piece in self.pieces)
+
     def functions(self, theta: Floats, pairs: bool) -> Functions:
         """Each set's functions in turn or, with `pairs`, the sum of each two in triangle order."""
-        varies = any(piece.units.rows.varies for piece in self.pieces)
-        return (self._functions(theta) if varies else self._constant)[pairs]
+        return (self._functions(theta) if self.varies else self._constant)[pairs]
 
     @cached_property
     def _constant(self) -> tuple[Functions, Functions]:

@@ -5,7 +5,7 @@ is `g't - t'Wt / 2` there, the rest of the data give `t` the precision `I - W` a
 `shift - g - bend`, where `shift` is the correction of the mean and `bend` the set's share of it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from nestlap.inference.control import Job
 from nestlap.inference.posterior import Cloud, Mixture
 from nestlap.model import Model
 
+_HELD = 500_000
 _STEP = 0.05
 _ORDERS = {0.02: 3, 0.1: 5, 0.3: 9, np.inf: 15}
 """The order of quadrature by the most that any set's likelihood bends over one posterior sd."""
@@ -81,24 +82,33 @@ class Cavity:
         return total
 
 
-def at_node(mixture: Mixture, theta: Floats) -> Mixture:
-    """The plain Laplace approximation at one theta."""
-    nodes = Cloud(theta[None], np.ones(1))
+def at_nodes(mixture: Mixture, points: Floats) -> Mixture:
+    """The plain Laplace approximation at some values of theta."""
+    nodes = Cloud(points, np.full(len(points), 1 / len(points)))
     return replace(mixture, nodes=nodes, shift=np.empty(0), corrected=False)
 
 
-def cavity(model: Model, mixture: Mixture, theta: Floats, batch: Batch, job: Job) -> Cavity:
-    """The leave-out Gaussians at one theta."""
-    node = at_node(mixture, theta)
-    count, rank = len(batch.numbers), batch.rank
+def cavities(model: Model, mixture: Mixture, batch: Batch, job: Job) -> Iterator[Cavity]:
+    """The leave-out Gaussians at each node in turn."""
     functions: Callable[[Floats, bool], Any] = batch.functions
-    plain = node.components(model, functions(theta, True), job)
-    mode, root, whiten = _whitened(plain.mean.reshape(count, -1), plain.sd.reshape(count, -1), rank)
-    shift = np.zeros((count, rank))
-    if mixture.corrected:
-        found = replace(node, corrected=True).components(model, functions(theta, False), job)
-        shift = _apply(whiten, found.mean.reshape(count, rank) - mode)
+    count, points = len(batch.numbers), mixture.nodes.points
+    step = 1 if batch.varies else 1 + _HELD // (count * batch.rank**2)
+    for own in np.split(points, range(step, len(points), step)):
+        nodes = at_nodes(mixture, own)
+        plain, means = nodes.components(model, functions(own[0], True), job), None
+        if mixture.corrected:
+            corrected = replace(nodes, corrected=True)
+            means = corrected.components(model, functions(own[0], False), job).mean
+        for k, theta in enumerate(own):
+            sums = plain.mean[k].reshape(count, -1), plain.sd[k].reshape(count, -1)
+            yield _cavity(batch, theta, *sums, None if means is None else means[k])
 
+
+def _cavity(batch: Batch, theta: Floats, sums: Floats, sds: Floats, mean: Floats | None) -> Cavity:
+    """From the modes and sds of sums of pairs of functions, and their corrected means if any."""
+    count, rank = len(batch.numbers), batch.rank
+    mode, root, whiten = _whitened(sums, sds, rank)
+    shift = 0 * mode if mean is None else _apply(whiten, mean.reshape(count, rank) - mode)
     linear, precision = shift.copy(), np.tile(np.eye(rank), (count, 1, 1))
     pieces, modes, bending = [], [], np.zeros(count)
     for piece in batch.pieces:
@@ -108,7 +118,7 @@ def cavity(model: Model, mixture: Mixture, theta: Floats, batch: Batch, job: Job
         modes.append(eta)
         slope, curvature = units.derivatives(theta, eta)
         bend = _bend(piece, theta, eta, slope)
-        pulled = np.einsum("nwr,nw->nr", piece.loadings, slope + bend * mixture.corrected)
+        pulled = np.einsum("nwr,nw->nr", piece.loadings, slope if mean is None else slope + bend)
         weighted = np.einsum("nvw,nwr->nvr", curvature, piece.loadings)
         linear -= _by_set(piece, pulled, count)
         for axis in range(rank):

@@ -12,7 +12,7 @@ from nestlap.comparison.units import Sets, Units
 from nestlap.inference.posterior import Components, Mixture
 from nestlap.inference.predict import Predictor
 
-_HELD = 2_000_000
+_HELD = 1_000_000
 """The number of draws times units that is held at a time."""
 _FEWEST, _MOST, _BUDGET = 100, 4000, 20_000_000
 _GOLDEN = (5**0.5 - 1) / 2

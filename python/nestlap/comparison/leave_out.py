@@ -7,7 +7,7 @@ import numpy as np
 
 from nestlap._types import Bools, Floats, Ints
 from nestlap.comparison.bases import batches
-from nestlap.comparison.cavity import cavity
+from nestlap.comparison.cavity import cavities
 from nestlap.comparison.skew import correction
 from nestlap.comparison.units import Sets
 from nestlap.errors import FitError
@@ -72,9 +72,9 @@ def by_quadrature(
     for batch in batches(sets, wanted, len(fit.theta_names)):
         total, squares, pit = np.full((3, len(batch.numbers)), -np.inf)
         skew = np.zeros(len(batch.numbers))
-        for done, (theta, weight) in enumerate(zip(nodes.points, nodes.weights, strict=True)):
+        for done, found in enumerate(cavities(fit.model, mixture, batch, quiet)):
+            weight = nodes.weights[done]
             with np.errstate(all="ignore"):
-                found = cavity(fit.model, mixture, theta, batch, quiet)
                 share = np.log(weight) - (density := found.log_density())
                 total, squares = np.logaddexp(total, share), np.logaddexp(squares, share - density)
                 if chance is not None:

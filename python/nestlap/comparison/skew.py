@@ -11,13 +11,13 @@ from scipy import sparse
 
 from nestlap._types import Floats
 from nestlap.comparison.bases import Functions
-from nestlap.comparison.cavity import Cavity, at_node
+from nestlap.comparison.cavity import Cavity, at_nodes
 from nestlap.comparison.units import Sets, Units
 from nestlap.inference.control import Job
 from nestlap.inference.posterior import Mixture
 from nestlap.model import Model
 
-_BUDGET = 2_000_000
+_BUDGET = 1_000_000
 """The entries of all the sums whose variances give the covariances."""
 _NEGLIGIBLE = 0.02
 """A squared move, in posterior sds, whose cube does not matter."""
@@ -39,11 +39,11 @@ def correction(model: Model, mixture: Mixture, sets: Sets, cavity: Cavity, job: 
     chosen = np.argsort(-moves)[: min(_BUDGET // (size * batch.rank), (moves > _NEGLIGIBLE).sum())]
     if not len(chosen):
         return result
-    own = batch.functions(theta, False)
+    own, node = batch.functions(theta, False), at_nodes(mixture, theta[None])
     picks = (chosen[:, None] * batch.rank + np.arange(batch.rank)).ravel()
     for units in arms:
         rows = Functions(units.rows.X, units.rows.design(theta))
-        mode, covariance = _covariances(model, at_node(mixture, theta), own.take(picks), rows, job)
+        mode, covariance = _covariances(model, node, own.take(picks), rows, job)
         eta = (mode + units.rows.offset).reshape(len(units), -1)
         for k, block in zip(chosen, covariance.reshape(len(chosen), batch.rank, -1), strict=True):
             loadings = (cavity.maps[k] @ block).reshape(batch.rank, *eta.shape)

@@ -24,6 +24,7 @@ def panels(
     figure, axes = pyplot.subplots(
         rows, columns, figsize=size, squeeze=False, layout="constrained", **options
     )
+    figure.get_layout_engine().set(wspace=0.06, hspace=0.06, w_pad=0.08, h_pad=0.06)
     for ax in axes.flat:
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes

@@ -61,11 +61,11 @@ def _frequencies(ax: "Axes", y: Floats, new: Floats, discrete: bool) -> None:
 
 
 def _calibration(ax: "Axes", pit: Floats) -> None:
-    from scipy.stats import binom
-
     x, n = np.linspace(0, 1, 201), len(pit)
-    lower, upper = (binom.ppf(level, n, x) / n - x for level in (0.025, 0.975))
-    ax.fill_between(x, lower, upper, color=BLUE, alpha=0.2, lw=0, label="95% if calibrated")
+    reach = 1.96 * np.sqrt(x * (1 - x) / n)
+    ax.fill_between(
+        x, -reach, reach, color=BLUE, alpha=0.2, lw=0, label="pointwise 95% if calibrated"
+    )
     ax.axhline(0, color=GREY, lw=0.6)
     ax.plot(x, np.searchsorted(np.sort(pit), x, "right") / n - x, color=INK, lw=1.2)
     ax.set(xlabel="PIT", ylabel="ECDF less uniform", title="Leave-one-out calibration", xlim=(0, 1))

@@ -57,11 +57,11 @@ def _curves(block: Block, table: pd.DataFrame) -> dict[Any, pd.DataFrame]:
     """The table of each curve, if the block or one side of a product runs along an axis."""
     if isinstance(block, Chain | ClosureBlock):
         return {None: table}
-    sides = [getattr(block, "other", None), getattr(block, "block", None)]
+    sides = [getattr(block, "block", None), getattr(block, "other", None)]
     along = [level for level, side in enumerate(sides) if isinstance(side, Chain | ClosureBlock)]
     if not along or table.index.nlevels != 2:
         return {}
-    across = 1 - along[-1]
+    across = 1 - along[0]
     return {label: own.droplevel(across) for label, own in table.groupby(level=across, sort=False)}
 
 

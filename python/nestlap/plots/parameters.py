@@ -122,13 +122,11 @@ def grid(fit: Fit) -> "Figure":
         ax.plot(theta[:, 0], weights, "o", color=BLUE, clip_on=False)
         ax.set(xlabel=names[0], ylabel="weight", ylim=(0, None), title=title)
         return figure
-    from matplotlib.colors import Normalize
-
     side = len(names) - 1
     size = 2.2 + 2.4 / side
     figure, axes = panels(side, side, size + 1 / side, size, sharex="col", sharey="row")
-    sizes = 4 + 160 / side * weights / weights.max()
-    style = {"cmap": "viridis_r", "norm": Normalize(0, weights.max()), "edgecolors": GREY}
+    sizes = 3 + min(160 / side, 30_000 / len(weights)) * weights / weights.max()
+    style = {"cmap": "viridis_r", "vmin": 0, "vmax": weights.max(), "edgecolors": GREY}
     for (row, column), ax in np.ndenumerate(axes):
         if column > row:
             ax.remove()
