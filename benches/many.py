@@ -6,9 +6,8 @@ Run `python benches/many.py` on an idle machine. Each row is the best of three r
 import os
 import time
 
-import numpy as np
-
 import nestlap as nl
+import numpy as np
 
 FITS = 200
 

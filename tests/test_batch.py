@@ -8,12 +8,11 @@ import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import nestlap as nl
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-
-import nestlap as nl
 
 N = 12
 

@@ -3,13 +3,12 @@
 import sys
 from functools import cache
 
+import nestlap as nl
 import numpy as np
 import pandas as pd
 import pytest
 import saved_fits
 from scipy import special, stats
-
-import nestlap as nl
 
 pytest.importorskip("xarray")
 MODES = {"nested_laplace": {}, "exact": {"n_iter": 600}}

@@ -4,13 +4,12 @@ import sys
 from functools import cache
 from html.parser import HTMLParser
 
+import nestlap as nl
 import numpy as np
 import pandas as pd
 import pytest
 import saved_fits
 from scipy import stats
-
-import nestlap as nl
 
 pytest.importorskip("matplotlib").use("Agg")
 pyplot = pytest.importorskip("matplotlib.pyplot")
