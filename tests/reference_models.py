@@ -10,6 +10,7 @@ from nestlap.priors import LKJ, Exponential, LogNormal, Normal, Uniform
 from scipy import sparse
 
 DATA = Path(__file__).parent / "data"
+BOUNDS = ((np.log(0.3), 0), (np.log(3), np.arctanh(0.9)))
 LIMITS = {"mean": 0.1, "sd": 0.1, "quantile": 0.2, "effect mean": 0.15, "effect sd": 0.15}
 
 
@@ -33,7 +34,7 @@ def ones(n):
     return pd.DataFrame({"Intercept": np.ones(n)})
 
 
-def periodic_ar1(beta_sd=10, bounds=((np.log(0.3), 0), (np.log(3), np.arctanh(0.9)))):
+def periodic_ar1(beta_sd=10, bounds=BOUNDS):
     y = pd.read_csv(DATA / "periodic_ar1.csv").y
     block = ring(len(y), bounds=bounds)
     return nl.Model(y, ones(len(y)), block, family="poisson", beta_prior=Normal(0, beta_sd))

@@ -96,6 +96,16 @@ def test_bounds_are_walls(bounds):
     assert nl.laplace(model).mode_theta[0] == pytest.approx(np.clip(0, *bounds), abs=0.01)
 
 
+@pytest.mark.parametrize("dim", [1, 2, 4])
+@pytest.mark.parametrize("edge", [-0.5, 0.5])
+def test_a_prior_that_ends_without_bounds(dim, edge):
+    def log_prior(t):
+        return -0.5 * t @ t if t[0] > edge else -np.inf
+
+    fit = nl.nested_laplace(prior_only(log_prior, np.full(dim, 1.0)))
+    assert_summary(fit.summary().values[0], stats.truncnorm(edge, np.inf), tolerance(dim))
+
+
 @pytest.mark.parametrize("start", [0.0, 8.0])
 @pytest.mark.parametrize("n", [10, 20])
 def test_both_modes_are_found_from_either(start, n):

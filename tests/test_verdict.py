@@ -6,7 +6,7 @@ import pytest
 import reference_models as ref
 from nestlap.diagnostics.reliability import BIAS_BANDS, K_BANDS, SKEW_BANDS, band
 from nestlap.priors import Exponential, Normal
-from scipy import special
+from scipy import stats
 from test_nested import NOISE, prior_only
 
 
@@ -14,8 +14,8 @@ def report(model, grid="auto", **control):
     return nl.nested_laplace(model, grid=grid, control=nl.Control(**control)).diagnostics()
 
 
-def counts(y):
-    return nl.Model(y, ref.ones(len(y)), family="poisson", beta_prior=Normal(0, 10))
+def counts(y, prior_sd=10):
+    return nl.Model(y, ref.ones(len(y)), family="poisson", beta_prior=Normal(0, prior_sd))
 
 
 def normal(sd, centre=0.0, **options):
@@ -100,8 +100,8 @@ def test_inner_skewness(total, expected):
 
 
 def test_each_band_of_the_inner_k_occurs():
-    bands = {report(counts([total] + [0] * 9)).inner_pareto_k_band for total in (0, 1, 2, 5, 400)}
-    assert bands == {"good", "ok", "unreliable"}
+    models = counts([400]), counts([1]), counts([0] * 10, prior_sd=100)
+    assert [report(model).inner_pareto_k_band for model in models] == ["good", "ok", "unreliable"]
 
 
 def test_a_gaussian_likelihood_has_an_exact_inner_layer():
@@ -134,14 +134,14 @@ def test_mass_at_a_wall_is_reported_and_is_no_fault():
 
 
 def test_the_skew_normal_rescue():
-    models = (
-        prior_only(lambda t, a=a: special.log_ndtr(a * t[0]) - t[0] ** 2 / 2, [0.0])
-        for a in (2, 3, 4)
-    )
-    rescued = [found for found in map(report, models) if "skew-normal" in found.scope]
-    assert rescued and all(found.pareto_k_band == "good" for found in rescued)
-    assert all(0.4 < found.outer_skew_max < 0.85 for found in rescued)
+    def skewed(shape):
+        return report(prior_only(lambda t: shape * np.sum(t - np.exp(t)), np.zeros(3)))
+
+    found = skewed(5)
+    assert "skew-normal" in found.scope and found.pareto_k_band == "good"
+    assert found.outer_skew_max == pytest.approx(-stats.loggamma(5).stats("s"), abs=0.03)
     assert np.isnan(report(normal(1)).outer_skew_max)
+    assert any("reports" in skewed(shape).scope for shape in (0.7, 1, 1.5))
 
 
 def test_heavy_tails_beyond_a_fixed_grid_are_caught():

@@ -1,6 +1,8 @@
 """The default mode: nested Laplace, and the cheapest remedy when it cannot be trusted."""
 
+from collections.abc import Mapping
 from math import log10
+from typing import Any
 
 from nestlap.diagnostics.report import Report
 from nestlap.inference.approximate import integrate
@@ -20,7 +22,7 @@ def auto(model: Model, *, seed: int = 0, control: Control | None = None) -> Fit:
     fit = first = integrate(model, None, True, seed, control)
     report = first._assess()
     size = sum(len(arm.observed) for arm in model.arms) + sum(b.n_latent for b in model.blocks)
-    if doubts := _faults(report, control) or (_doubts(report) if size <= _SMALL else []):
+    if doubts := _faults(report, first._scores["outer"]) or (_doubts(report) if size <= _SMALL else []):
         fit = exact(model, seed=seed, control=control)
         reason = f"exact sampling, because nested Laplace fell short. {'. '.join(doubts)}."
     elif report.laplace_bias_removed > 0:
@@ -34,10 +36,11 @@ def auto(model: Model, *, seed: int = 0, control: Control | None = None) -> Fit:
     return fit
 
 
-def _faults(report: Report, control: Control) -> list[str]:
+def _faults(report: Report, outer: Mapping[str, Any] | str) -> list[str]:
     """What the verdict has against a fit, less any k-hat that is usable at its number of draws."""
+    draws = 0 if isinstance(outer, str) else outer["draws"]
     usable = {
-        "pareto_k": report.pareto_k < min(1 - 1 / log10(max(control.k_samples, 2)), 0.7),
+        "pareto_k": report.pareto_k < min(1 - 1 / log10(max(draws, 2)), 0.7),
         "inner_pareto_k": report.inner_pareto_k_band == "ok",
     }
     return [

@@ -81,7 +81,7 @@ class Predictor:
     def _means(self) -> Iterator[Floats]:
         """Draws of the mean response, for a family in which no single predictor gives it."""
         arm, size = self.rows.arm, sum(block.n_latent for block in self.model.blocks)
-        count = int(np.clip(10 * _CHUNK // (size + 1), 500, _DRAWS))
+        count = int(np.clip(10 * _CHUNK // (size + len(self.rows)), _DRAWS // 4, _DRAWS))
         theta, x = self.posterior.draws(self.model, self.theta, count, self.job)
         for rows in self._chunks(count):
             pairs = zip(self._at(rows, theta, x), theta[:, arm.theta_slice], strict=True)

@@ -20,7 +20,7 @@ _ROUNDS = 3
 def _estimates(fit: Fit) -> dict[str, float]:
     """Posterior medians by name, and a noise sd that is known."""
     priors = [getattr(arm.family, "sigma_prior", None) for arm in fit.model.arms]
-    known = {"sigma": prior.value for prior in priors if isinstance(prior, Fixed)}
+    known = dict(("sigma", prior.value) for prior in priors if isinstance(prior, Fixed))
     names = [*fit.model.coef_names, *fit.model.reported_names]
     return known | dict(zip(names, fit._parameters[:, 3].tolist(), strict=True))
 

@@ -61,6 +61,15 @@ pub(crate) struct Audit {
     pub shift: Vec<f64>,
     /// The error that would be left if both were applied.
     pub left: f64,
+    /// The error that would be left if the shift alone were.
+    pub untilted: f64,
+}
+
+impl Audit {
+    /// An audit that offers no remedy.
+    fn of(bias: Bias) -> Self {
+        Self { left: bias.value, untilted: bias.value, bias, tilt: Vec::new(), shift: Vec::new() }
+    }
 }
 
 pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
@@ -70,7 +79,7 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     let spread = reach(&frame.whitening.sds());
     let doubt = if spread > 0.4 { DOUBT / 3.0 } else { DOUBT };
     if model.is_quadratic() || (bias.value < doubt && target.control.correct) {
-        return Ok(Audit { left: bias.value, bias, tilt: Vec::new(), shift: Vec::new() });
+        return Ok(Audit::of(bias));
     }
 
     let batch = if spread < 0.05 {
@@ -111,7 +120,7 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     };
     if !mean.iter().all(|mean| mean.is_finite()) {
         bias.value = f64::INFINITY;
-        return Ok(Audit { left: bias.value, bias, tilt: Vec::new(), shift: Vec::new() });
+        return Ok(Audit::of(bias));
     }
 
     // A noisy measurement is weighed against the size that the series expects.
@@ -148,7 +157,13 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
         gaussian.colour(&mut white, &mut shift);
     }
     let tilt = product(frame.whitening.inverse.transpose(), &mean[..d]);
-    Ok(Audit { left: reach(&errors) + drift + bias.spread, bias, tilt, shift })
+    Ok(Audit {
+        untilted: outer.hypot(reach(&errors)),
+        left: reach(&errors) + drift + bias.spread,
+        bias,
+        tilt,
+        shift,
+    })
 }
 
 /// Moves `u` at one point. Each sample holds the score that the log density lacks along each

@@ -4,13 +4,15 @@ use super::cells::Grid;
 use super::frame::Frame;
 use super::outer::{OuterK, Scope};
 use super::proposal::{Blend, Proposal, StudentT};
+use super::whitening::Whitening;
 use crate::Result;
-use crate::dense::{Cholesky, axpy, dot};
+use crate::dense::{Cholesky, axpy, difference, dot};
 use crate::diagnostics::psis;
 use crate::laplace::Outcome;
 use crate::laplace::Target;
 use crate::posterior::Cloud;
 use crate::random::{Purpose, hypercube, scores, stream};
+use crate::special::log_sum_exp;
 use faer::Mat;
 
 /// If a quadratic leaves a smaller sd than this in the log ratios, it stands in for more solves.
@@ -18,6 +20,8 @@ use faer::Mat;
 const EXPLAINED: f64 = 0.2;
 /// The size of the cloud that such a quadratic reweights.
 const CLOUD: usize = 16_000;
+/// The variance of the kernel that picks out a patch, per whitened axis.
+const BANDWIDTH: f64 = 0.25;
 
 pub(crate) struct Sample {
     pub grid: Grid,
@@ -100,41 +104,92 @@ pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
         }
     }
 
-    // Each round adds a t fitted to all draws so far, and weights every draw by the whole mixture.
+    // Each round adds t distributions fitted to all draws so far, and weights every draw by the whole mixture.
     let (wanted, limit) =
         (target.affordable(2e8, 3000, 6000) as f64, target.affordable(3e10, 4000, 60_000));
-    let mut rounds: Vec<(usize, StudentT)> = Vec::new();
+    let mut learned: Vec<(f64, StudentT)> = Vec::new();
     loop {
         let smoothed = psis(&log_ratios, None)?;
         let cloud = Cloud::from_log_weights(points.clone(), &smoothed.log_weights);
         let k = OuterK::new(&log_ratios, Scope::Adaptive)?;
-        if (smoothed.is_ess >= wanted && k.is_good()) || points.len() >= limit {
-            return finish(
-                &points,
-                outcomes,
-                &smoothed
-                    .log_weights
-                    .iter()
-                    .map(|w| w + crate::special::log_sum_exp(&log_ratios))
-                    .collect::<Vec<_>>(),
-                cloud,
-                k,
-            );
+        let enough = if k.is_good() {
+            wanted
+        } else if k.k < 0.7 {
+            3.0 * wanted
+        } else {
+            f64::INFINITY
+        };
+        if smoothed.is_ess >= enough || points.len() >= limit {
+            let total = log_sum_exp(&log_ratios);
+            let log_weights: Vec<f64> = smoothed.log_weights.iter().map(|w| w + total).collect();
+            return finish(&points, outcomes, &log_weights, cloud, k);
         }
-        let fitted = cloud.whitening().filter(|_| smoothed.is_ess > 3.0 * d as f64);
-        let t =
-            StudentT { whitening: fitted.unwrap_or_else(|| frames[0].whitening.clone()), df: 6 };
-        let shortfall = (wanted / smoothed.is_ess - 0.9).clamp(0.3, 2.0);
+        let fitted = patches(&cloud, smoothed.is_ess)
+            .unwrap_or_else(|| vec![(1.0, frames[0].whitening.clone())]);
+        let shortfall = (wanted / smoothed.is_ess - 0.9).clamp(0.3, 1.5);
         let count = ((points.len() as f64 * shortfall) as usize).min(limit - points.len()).max(2);
-        let fresh = Blend(vec![(1.0, &base), (2.0, &t)]).draw(&mut rng, count);
+        let old = learned.len();
+        learned.extend(fitted.into_iter().map(|(share, whitening)| {
+            (0.75 * count as f64 * share, StudentT { whitening, df: 4 })
+        }));
+        let blend = |from_base: f64, first: usize| {
+            let parts = learned[first..].iter().map(|(draws, t)| (*draws, t as &dyn Proposal));
+            Blend(parts.chain([(from_base, &base as &dyn Proposal)]).collect())
+        };
+        let fresh = blend(0.25 * count as f64, old).draw(&mut rng, count);
         outcomes.extend(solve(&fresh)?);
         points.extend(fresh);
-        rounds.push((count, t));
-        let mut parts: Vec<(f64, &dyn Proposal)> =
-            vec![(first as f64 + (points.len() - first) as f64 / 3.0, &base)];
-        parts.extend(
-            rounds.iter().map(|(count, t)| (*count as f64 * 2.0 / 3.0, t as &dyn Proposal)),
+        log_ratios = ratios(
+            &points,
+            &outcomes,
+            &blend(first as f64 + 0.25 * (points.len() - first) as f64, 0),
         );
-        log_ratios = ratios(&points, &outcomes, &Blend(parts));
     }
+}
+
+/// Overlapping Gaussians that cover the cloud, tails and bends included, each with its share of
+/// the next draws. There are as many as the effective sample size can estimate.
+fn patches(cloud: &Cloud, ess: f64) -> Option<Vec<(f64, Whitening)>> {
+    let d = cloud.points[0].len();
+    let whole = cloud.whitening().filter(|_| ess > 3.0 * d as f64)?;
+    let white = cloud.map(|u| whole.inward(u));
+    let centres = white.thinned(((ess / (6 * d) as f64) as usize).clamp(1, 12));
+    let patch = |centre: &Vec<f64>| {
+        let near = |(z, weight): (&Vec<f64>, &f64)| {
+            let gap = difference(z, centre);
+            weight.ln() - dot(&gap, &gap) / (2.0 * BANDWIDTH * d as f64)
+        };
+        let local = Cloud::from_log_weights(
+            cloud.points.clone(),
+            &white.points.iter().zip(&white.weights).map(near).collect::<Vec<_>>(),
+        );
+        let blur = faer::Scale(0.1 + d as f64 * dot(&local.weights, &local.weights));
+        Whitening::new(
+            local.mean(),
+            &(local.covariance() + blur * (&whole.root * whole.root.transpose())),
+        )
+    };
+    let mut found: Vec<Whitening> =
+        centres.points.iter().filter(|_| centres.points.len() > 2).filter_map(patch).collect();
+    found.push(whole);
+    let share = 0.6 / (found.len() - 1).max(1) as f64;
+    let last = found.len() - 1;
+    Some(
+        found
+            .into_iter()
+            .enumerate()
+            .map(|(k, patch)| {
+                (
+                    if k < last {
+                        share
+                    } else if last > 0 {
+                        0.4
+                    } else {
+                        1.0
+                    },
+                    patch,
+                )
+            })
+            .collect(),
+    )
 }

@@ -16,6 +16,10 @@ pub(crate) const MAX_DIM: usize = 3;
 /// axis whose slices differ by more has its step halved.
 const COARSE: f64 = 0.58;
 
+/// The share of the mass that may lie in cells beside an infeasible one, where the rule is crude.
+const CLIFF: f64 = 0.01;
+const MAX_HALVINGS: usize = 8;
+
 type Key = [i32; MAX_DIM];
 
 struct Cell {
@@ -38,7 +42,7 @@ fn moved(mut key: Key, j: usize, by: i32) -> Key {
 }
 
 impl<'a> Lattice<'a> {
-    /// `None` if it would take too many cells.
+    /// `None` if it would take too many cells to resolve the posterior.
     ///
     /// The trapezoid rule converges exponentially on a smooth density, so a step of 1.4 sds gives
     /// a Gaussian's variance to 0.3%. A skewed density takes smaller steps and deeper tails.
@@ -100,9 +104,17 @@ impl<'a> Lattice<'a> {
             if !front.is_empty() {
                 continue;
             }
-            let Some(j) = (0..d).find(|&j| halvings < 6 && lattice.roughness(j) > COARSE) else {
-                return Ok(Some(lattice));
+            let unresolved =
+                |j: usize| (lattice.roughness(j) / COARSE).max(lattice.cliff(j) / CLIFF);
+            let Some(j) = (0..d)
+                .filter(|&j| unresolved(j) > 1.0)
+                .max_by(|&a, &b| unresolved(a).total_cmp(&unresolved(b)))
+            else {
+                return Ok(lattice.top.is_finite().then_some(lattice));
             };
+            if halvings == MAX_HALVINGS {
+                return Ok(None);
+            }
             halvings += 1;
             lattice.steps[j] *= 0.5;
             lattice.cells = lattice
@@ -139,6 +151,19 @@ impl<'a> Lattice<'a> {
                 .sum::<f64>()
         };
         2.0 * (1.0 - overlap(1) / overlap(0))
+    }
+
+    /// The share of the mass in cells whose neighbour along an axis has none.
+    fn cliff(&self, j: usize) -> f64 {
+        let dead = |key| self.cells.get(&key).is_some_and(|cell| cell.value == f64::NEG_INFINITY);
+        let mass = |keep: &dyn Fn(Key) -> bool| {
+            self.cells
+                .keys()
+                .filter(|key| keep(**key))
+                .map(|&key| self.value(key).exp())
+                .sum::<f64>()
+        };
+        mass(&|key| dead(moved(key, j, -1)) || dead(moved(key, j, 1))) / mass(&|_| true)
     }
 
     fn point(&self, key: Key, within: &[f64; MAX_DIM]) -> Vec<f64> {

@@ -18,6 +18,8 @@ use crate::{Control, Monitor, Result};
 const MENDABLE: f64 = 0.07;
 /// Above this ratio of the series, sds and quantiles are off too, and no shift of the means mends them.
 const TAME: f64 = 0.6;
+/// Over a posterior with smaller sds than this, whatever is smooth in `theta` is nearly quadratic.
+const NARROW: f64 = 0.15;
 
 /// The frames around every mode that holds mass, with the anchor at the first.
 pub(crate) fn locate(target: &mut Target<'_>) -> Result<Vec<Frame>> {
@@ -56,15 +58,22 @@ pub fn nested_laplace(
         bias.value =
             bias.value.max((other.second.gross - frames[0].second.gross).abs() * size.min(1.0));
     }
+    let narrow = |frame: &Frame| reach(&frame.whitening.sds()) < NARROW;
+    let hopeful = found.left < MENDABLE || (narrow(&frames[0]) && found.left.is_finite());
     if mend
         && frames.len() == 1
         && bias.value > MENDABLE
-        && found.left < MENDABLE
         && bias.size < TAME
+        && hopeful
+        && !found.shift.is_empty()
     {
         frames[0] = Frame::new(&mut target, frames[0].whitening.clone(), found.tilt)?;
-        (shift, bias) =
-            (found.shift, Bias { value: found.left, removed: Some(bias.value), ..bias });
+        // After a long move the error may have changed, so what is left is measured again.
+        let again = (found.left >= MENDABLE).then(|| audit(&target, &frames[0])).transpose()?;
+        let (left, spread) =
+            again.as_ref().map_or((found.left, bias.spread), |a| (a.untilted, a.bias.spread));
+        shift = again.map_or(found.shift, |again| again.shift);
+        bias = Bias { value: left, spread, removed: Some(bias.value), ..bias };
     }
 
     let to_theta = |cloud: &Cloud| cloud.map(|u| target.space.theta(u));
@@ -94,8 +103,7 @@ pub fn nested_laplace(
 
     let budget = node_budget(&target);
     let cells = Cloud::new(grid.theta.clone(), grid.weights.clone()).pruned(1e-5);
-    let narrow =
-        frames.len() == 1 && frames[0].is_gaussian() && reach(&frames[0].whitening.sds()) < 0.15;
+    let narrow = frames.len() == 1 && frames[0].is_gaussian() && narrow(&frames[0]);
     let nodes = match narrow.then(|| sigma_points(&theta)).flatten() {
         _ if cells.points.len() <= budget
             && target.affordable(1e7, 0, budget) >= cells.points.len() =>

@@ -3,6 +3,9 @@
 /// The probabilities of a summary's quantiles.
 pub const LEVELS: [f64; 3] = [0.025, 0.5, 0.975];
 
+/// From this many equal weights on, quantiles are found by selection and ties are not merged.
+const MANY: usize = 200;
+
 /// A marginal posterior in five numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Summary {
@@ -25,7 +28,17 @@ impl Summary {
         let total: f64 = pairs.iter().map(|pair| pair.1).sum();
         let mean = pairs.iter().map(|(x, w)| x * w).sum::<f64>() / total;
         let sd = (pairs.iter().map(|(x, w)| (x - mean).powi(2) * w).sum::<f64>() / total).sqrt();
-        pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let order = |a: &(f64, f64), b: &(f64, f64)| a.0.total_cmp(&b.0);
+        if pairs.len() >= MANY && pairs.iter().all(|pair| pair.1 == pairs[0].1) {
+            let quantile = |p: f64| {
+                let place = p * pairs.len() as f64 - 0.5;
+                let (_, below, above) = pairs.select_nth_unstable_by(place as usize, order);
+                let next = above.iter().map(|pair| pair.0).fold(f64::INFINITY, f64::min);
+                below.0 + place.fract() * (next - below.0)
+            };
+            return Self { mean, sd, quantiles: LEVELS.map(quantile) };
+        }
+        pairs.sort_unstable_by(order);
         let mut reached = 0.0;
         let middle = |run: &[(f64, f64)]| {
             let weight = run.iter().map(|pair| pair.1).sum::<f64>() / total;
