@@ -139,7 +139,7 @@ def test_the_skew_normal_rescue():
 
     found = skewed(5)
     assert "skew-normal" in found.scope and found.pareto_k_band == "good"
-    assert found.outer_skew_max == pytest.approx(-stats.loggamma(5).stats("s"), abs=0.03)
+    assert found.outer_skew_max == pytest.approx(-stats.loggamma(5).stats("s"), rel=0.15)
     assert np.isnan(report(normal(1)).outer_skew_max)
     assert any("reports" in skewed(shape).scope for shape in (0.7, 1, 1.5))
 

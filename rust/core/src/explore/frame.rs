@@ -197,16 +197,10 @@ impl Frame {
             let total = here.plain + self.along(j, here.z);
             top = top.max(total);
             let (depth, stride) = (top - total, (here.z - behind.0).abs());
-            if depth > DEPTH || (stride < 1e-2 * here.z.abs() && depth > 1.0) {
+            if depth > DEPTH || stride < 3e-3 * here.z.abs() {
                 return Ok(stops);
             }
-            if stops.len() > 40 {
-                return if stride > 1.0 {
-                    Err(improper(target, direction, here.z))
-                } else {
-                    Ok(stops)
-                };
-            }
+            if stops.len() > 40 { return if stride > 10.0 { Err(improper(target, direction, here.z)) } else { Ok(stops) }; }
             // Aim at even steps of the signed root of the fall, which are even steps of a Gaussian.
             let root = (2.0 * depth).sqrt();
             let stride = stride * (STRIDE / (root - behind.1).max(1e-9)).clamp(0.5, 2.0);
