@@ -1,0 +1,72 @@
+"""The default mode keeps, mends or replaces the nested Laplace fit."""
+
+import nestlap as nl
+import numpy as np
+import pytest
+import reference_models as ref
+from nestlap.priors import Exponential, Fixed, Normal
+from scipy import special, stats
+
+
+@pytest.mark.parametrize("case", ref.TAME)
+def test_a_reliable_fit_stays_on_the_grid(case):
+    fit = nl.fit(case())
+    assert fit.mode == "nested_laplace"
+    assert fit.selection_reason in str(fit)
+
+
+def test_toenail_escalates():
+    fit = nl.fit(ref.toenail())
+    assert fit.mode == "exact" and "moves a posterior mean" in fit.selection_reason
+    assert fit.diagnostics().reliability.startswith("reliable")
+    ref.assert_exact(fit, "toenail")
+
+
+def test_ten_zero_counts():
+    fit = nl.fit(nl.Model([0] * 10, ref.ones(10), family="poisson", beta_prior=Normal(0, 10)))
+    got = fit.summary().loc["Intercept"]
+    assert (got["mean"], got["sd"]) == pytest.approx((-9.802, 5.621), abs=0.05 * 5.621)
+
+
+def test_binary_pairs():
+    y = [0, 0] * 20 + [1, 1] * 20 + [0, 1] * 10
+    block = nl.iid(np.arange(100) // 2, sd_prior=Exponential(0.5), name="pair")
+    model = nl.Model(y, None, block, family="binomial")
+    got = nl.fit(model).summary().loc["pair.sd"]
+    assert got["mean"] == pytest.approx(3.441, abs=0.07 * got["sd"])
+    plain = nl.nested_laplace(model, control=nl.Control(correct=False))
+    assert plain.summary().loc["pair.sd", "mean"] == pytest.approx(2.691, abs=2e-3)
+
+
+def test_a_large_bias_on_a_large_model_is_tilted_away():
+    rng, n = np.random.default_rng(0), 20_000
+    y = rng.binomial(5, special.expit(rng.normal(-0.5, 1.1, n)))
+    block = nl.iid(np.arange(n), sd_prior=Exponential(1), name="g")
+    model = nl.Model(y, ref.ones(n), block, family="binomial", n_trials=5, beta_prior=Normal(0, 10))
+    z, w = np.polynomial.hermite_e.hermegauss(60)
+    beta, sd = np.meshgrid(np.linspace(-0.6, -0.4, 81), np.linspace(1, 1.2, 81))
+    p = special.expit(beta[..., None] + sd[..., None] * z)
+    logs = sum(c * np.log(stats.binom.pmf(k, 5, p) @ w) for k, c in enumerate(np.bincount(y))) - sd
+    weights = special.softmax(logs)
+    mean = np.array([np.sum(weights * value) for value in (beta, sd)])
+    spread = np.sqrt([np.sum(weights * value**2) for value in (beta, sd)] - mean**2)
+
+    kept, mended = nl.nested_laplace(model), nl.fit(model)
+    assert np.abs((kept.summary()["mean"] - mean) / spread).max() > 0.5
+    assert mended.mode == "nested_laplace" and "tilting" in mended.selection_reason
+    assert np.abs((mended.summary()["mean"] - mean) / spread).max() < 0.1
+    np.testing.assert_allclose(mended.summary()["sd"], spread, rtol=0.1)
+
+
+@pytest.mark.parametrize("mode", [nl.fit, nl.laplace, nl.nested_laplace])
+def test_our_own_mesh_is_refined_and_a_users_is_flagged(mode):
+    rng = np.random.default_rng(0)
+    points = rng.random((400, 2))
+    y = np.sin(25 * points[:, 0]) * np.cos(25 * points[:, 1]) + rng.normal(0, 0.1, 400)
+    family = nl.families.Gaussian(sigma_prior=Fixed(0.1))
+    ours = nl.Model(y, ref.ones(400), nl.matern(points), family=family)
+    fit = mode(ours)
+    assert fit.model.blocks[0].n_latent > ours.blocks[0].n_latent and not fit.concerns
+    coarse = nl.matern(points, mesh=nl.mesh(points, max_edge=0.12))
+    flagged = mode(nl.Model(y, ref.ones(400), coarse, family=family)).diagnostics()
+    assert "too coarse" in str(flagged) and flagged.reliability != "reliable"
