@@ -2,7 +2,7 @@
 //!
 //! Sums are taken in a fixed order, so results do not depend on alignment or on threads.
 
-use crate::sparse::dispatch::vectorised;
+use crate::simd::vectorised;
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Accum, Mat, MatMut, MatRef, Par};

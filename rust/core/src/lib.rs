@@ -5,12 +5,14 @@ mod control;
 mod curve;
 mod dense;
 pub mod diagnostics;
+mod elementary;
 mod error;
 pub mod explore;
 pub mod laplace;
 pub mod model;
 pub mod posterior;
 mod random;
+mod simd;
 pub mod sparse;
 mod special;
 

@@ -1,12 +1,17 @@
 //! Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
 
 use super::pareto::{Pareto, first_quartile};
+use crate::elementary::exp;
 use crate::error::require;
+use crate::simd::vectorised;
 use crate::{Error, Result};
-use std::f64::consts::{LN_2, LN_10, LOG2_E};
+use std::f64::consts::LN_10;
 
 /// The shortest tail that is fitted.
 const MIN_TAIL: usize = 5;
+
+/// Log weights are raised to this in sums, since subnormal numbers are slow.
+const NEGLIGIBLE: f64 = -300.0;
 
 /// Why the tail has no shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,20 +135,17 @@ fn largest(values: &[f64], count: usize) -> Result<Vec<(f64, usize)>> {
 
 /// Normalises log weights whose largest is `top`, with nothing yet said about their tail.
 fn normalised(mut log_weights: Vec<f64>, top: f64) -> Psis {
-    let (sum, squares) = pulp::Arch::new().dispatch(
-        #[inline(always)]
-        || {
-            let (mut sums, mut squares) = ([0.0; 64], [0.0; 64]);
-            for run in log_weights.chunks(64) {
-                for ((sum, square), x) in sums.iter_mut().zip(&mut squares).zip(run) {
-                    let weight = exp_of_negative(x - top);
-                    *sum += weight;
-                    *square += weight * weight;
-                }
+    let (sum, squares) = vectorised!(_ => {
+        let (mut sums, mut squares) = ([0.0; 64], [0.0; 64]);
+        for run in log_weights.chunks(64) {
+            for ((sum, square), x) in sums.iter_mut().zip(&mut squares).zip(run) {
+                let weight = exp((x - top).max(NEGLIGIBLE));
+                *sum += weight;
+                *square += weight * weight;
             }
-            (sums.iter().sum::<f64>(), squares.iter().sum::<f64>())
-        },
-    );
+        }
+        (sums.iter().sum::<f64>(), squares.iter().sum::<f64>())
+    });
     let log_total = top + sum.ln();
     log_weights.iter_mut().for_each(|x| *x -= log_total);
     Psis {
@@ -154,19 +156,4 @@ fn normalised(mut log_weights: Vec<f64>, top: f64) -> Psis {
         tail_len: 0,
         tail_smoothed: false,
     }
-}
-
-/// `exp(x)` for `x ≤ 0` to an absolute error of 1e-15, with no branch, so that loops vectorise.
-#[inline(always)]
-fn exp_of_negative(x: f64) -> f64 {
-    // Adding this rounds to a whole number, and leaves it, biased, in the low bits.
-    const ROUNDER: f64 = (3u64 << 51) as f64 + 1023.0;
-    let x = x.max(-300.0);
-    let rounded = x * LOG2_E + ROUNDER;
-    let r = x - (rounded - ROUNDER) * LN_2;
-    // The [6/6] Padé approximant of exp(r), for |r| ≤ log(2) / 2.
-    let s = r * r;
-    let even = 665_280.0 + s * (75_600.0 + s * (840.0 + s));
-    let odd = r * (332_640.0 + s * (10_080.0 + s * 42.0));
-    (even + odd) / (even - odd) * f64::from_bits(rounded.to_bits() << 52)
 }

@@ -1,8 +1,8 @@
 //! Whether a precision is positive definite, whatever its units.
 
+use super::Cholesky;
 use crate::Result;
-use crate::sparse::{Factor, Layout, Pattern, Run, Symbolic};
-use std::sync::atomic::AtomicBool;
+use crate::sparse::Pattern;
 
 /// What a factorisation shows about a symmetric matrix.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,27 +32,22 @@ pub fn definiteness(pattern: &Pattern, values: &[f64], pins: &[usize]) -> Result
     let mut diagonal = vec![1.0; n];
     entries().filter(|((i, j), _)| i == j).for_each(|((i, _), &q)| diagonal[i] = q);
 
-    let symbolic = Symbolic::new(pattern, Layout::Auto)?;
-    let slot = |i, j| symbolic.input_slot(i, j).expect("the position is in the pattern");
-    let mut input = vec![0.0; symbolic.input_len()];
-    entries().filter(|((i, j), _)| i < j).for_each(|((i, j), &q)| input[slot(i, j)] = q);
-    let mut factor = Factor::new(&symbolic);
-    let mut factorises = |lift: fn(f64) -> f64| {
-        diagonal.iter().enumerate().for_each(|(i, &q)| input[slot(i, i)] = lift(q));
-        factor.factorise(&input, Run { parallel: false, cancel: &AtomicBool::new(false) })
-    };
-    if !factorises(|q| q) {
-        let nearly = factorises(|q| q * (1.0 + 1e-6) + f64::MIN_POSITIVE);
+    let cholesky = Cholesky::new(pattern, pins)?;
+    let Some(factor) = cholesky.factorise(values) else {
+        let lift = |((i, j), &q): ((usize, usize), &f64)| {
+            if i == j { q * (1.0 + 1e-6) + f64::MIN_POSITIVE } else { q }
+        };
+        let lifted: Vec<f64> = pattern.entries().zip(values).map(lift).collect();
+        let nearly = cholesky.factorise(&lifted).is_some();
         return Ok(if nearly { Definiteness::Singular } else { Definiteness::Indefinite });
-    }
+    };
 
     // Iterate x ← Q⁻¹ diag(Q) x, from a start with no symmetry that could hide a direction.
     let start = |i: usize| f64::from(free[i]) * (i as f64).sqrt().cos() / diagonal[i].sqrt();
-    let (mut x, mut half) = ((0..n).map(start).collect::<Vec<_>>(), vec![0.0; n]);
+    let mut x: Vec<f64> = (0..n).map(start).collect();
     for _ in 0..3 {
         x.iter_mut().zip(&diagonal).for_each(|(x, q)| *x *= q);
-        factor.forward(&x, &mut half, 1);
-        factor.backward(&mut half, &mut x, 1);
+        x = cholesky.solve(&factor, &x);
     }
     let (mut form, mut size) = (0.0, 0.0);
     for ((i, j), q) in entries() {

@@ -2,6 +2,7 @@
 
 mod block;
 pub mod blocks;
+mod cholesky;
 mod coefficients;
 mod definite;
 mod design;
@@ -25,6 +26,7 @@ pub use params::{Domain, Param, Params};
 pub use prior::Prior;
 pub use whole::{Model, ModelSpec, Scale, Term};
 
+use cholesky::Cholesky;
 pub(crate) use design::Design;
 pub(crate) use determinant::Determinant;
 pub(crate) use whole::Arm;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::dense::{Line, aligned};
-use super::dispatch::vectorised;
 use super::{Symbolic, inverse, solve, supernodal};
+use crate::simd::vectorised;
 
 /// How a long computation may run. Its result is the same bits either way.
 #[derive(Clone, Copy)]

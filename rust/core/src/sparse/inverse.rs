@@ -13,9 +13,9 @@ use super::dense::{
     Columns, Line, ROWS, TILE, Tile, ZERO, aligned, axpy, mul_add, product, row_offset, scaled,
     total,
 };
-use super::dispatch::{unrolled, vectorised};
 use super::panels::{Panel, Panels, WIDEST};
 use super::{Factor, Run};
+use crate::simd::{unrolled, vectorised};
 
 /// The columns of `Z₂₂` in one product; few enough to stay in the first cache.
 const DEPTH: usize = 96;

@@ -7,8 +7,8 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::dense::{axpy, scaled};
-use super::dispatch::{unrolled, vectorised};
 use super::{Run, span};
+use crate::simd::{unrolled, vectorised};
 
 /// About the most multiply-adds between two looks at the cancel flag.
 const BATCH_WORK: usize = 1 << 20;

@@ -6,7 +6,6 @@
 //! grouped into supernodes and stored as dense *panels*.
 
 mod dense;
-pub(crate) mod dispatch;
 mod dissection;
 mod factor;
 mod inverse;

@@ -6,8 +6,8 @@ use pulp::Simd;
 
 use super::Factor;
 use super::dense::{Line, ROWS, ZERO, aligned, axpy, mul_add, scaled, total};
-use super::dispatch::{unrolled, vectorised};
 use super::panels::WIDEST;
+use crate::simd::{unrolled, vectorised};
 
 thread_local! {
     static PADDED: Cell<Vec<f64>> = const { Cell::new(Vec::new()) };

@@ -6,9 +6,9 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::dense::{Line, ROWS, Rows, TILE, Tile, ZERO, axpy, only, product, row_offset, scaled};
-use super::dispatch::{unrolled, vectorised};
 use super::panels::{Panel, Panels, Update};
 use super::{Run, Symbolic};
+use crate::simd::{unrolled, vectorised};
 
 /// Factorises whole subtrees of panels into the lines and scales from their first on.
 /// A pivot that is not positive leaves a scale that is not finite.

@@ -165,7 +165,7 @@ fn every_instruction_set_matches_dense_algebra() {
         pulp::x86::V3::try_new().map(pulp::Arch::V3),
     ];
     for set in sets.into_iter().chain([None]) {
-        super::dispatch::FORCED.set(set);
+        crate::simd::FORCED.set(set);
         Matrix::new(260, &random_edges(260, 900)).check_against_dense();
         Matrix::new(30, &band(30, 2)).check_against_dense();
     }

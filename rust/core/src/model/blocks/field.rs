@@ -1,8 +1,9 @@
 //! A block's prior as a distribution: its normalising constant, variances and draws.
 
-use super::cholesky::{Cholesky, dot, subtract};
 use super::structure::assemble;
+use crate::dense::{axpy, dot};
 use crate::error::require;
+use crate::model::Cholesky;
 use crate::model::{Block, NullSpace};
 use crate::sparse::{Factor, Pattern};
 use crate::{Error, Result};
@@ -71,9 +72,7 @@ impl PriorField {
         let halves = self.null.iter().map(|vector| {
             let solved = self.cholesky.solve(&factor, vector);
             let mut half = solved.clone();
-            self.null
-                .iter()
-                .for_each(|other| subtract(&mut half, 0.5 * dot(other, &solved), other));
+            self.null.iter().for_each(|other| axpy(-0.5 * dot(other, &solved), other, &mut half));
             half
         });
         let halves: Vec<_> = halves.collect();
@@ -110,5 +109,5 @@ impl PriorField {
 
 /// Removes the part of a vector that lies along an orthonormal basis.
 fn project(basis: &[Vec<f64>], vector: &mut [f64]) {
-    basis.iter().for_each(|other| subtract(vector, dot(other, vector), other));
+    basis.iter().for_each(|other| axpy(-dot(other, vector), other, vector));
 }

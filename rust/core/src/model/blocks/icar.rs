@@ -1,7 +1,7 @@
 //! The intrinsic conditional autoregression, scaled by component (Freni-Sterrantino et al., 2018).
 
-use super::cholesky::Cholesky;
 use super::structure::{Structure, sum_to_zero};
+use crate::model::Cholesky;
 use crate::model::NullSpace;
 use crate::sparse::Pattern;
 use crate::{Error, Result};

@@ -1,9 +1,9 @@
 //! The Matérn field of smoothness one in the plane (Lindgren, Rue and Lindström, 2011).
 
-use super::cholesky::Cholesky;
 use super::structure::{assemble, slot};
 use super::{Mesh, Setting, param};
 use crate::Result;
+use crate::model::Cholesky;
 use crate::model::{Block, Domain, Params, hyperparameters_from};
 use crate::sparse::Pattern;
 use std::collections::VecDeque;

@@ -3,7 +3,6 @@
 mod ar1;
 mod bym2;
 mod car;
-mod cholesky;
 mod field;
 mod icar;
 mod kronecker;

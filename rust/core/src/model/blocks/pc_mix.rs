@@ -1,9 +1,9 @@
 //! The penalised-complexity prior of BYM2's mix, without the graph's eigenvalues.
 
 use super::Structure;
-use super::cholesky::Cholesky;
 use crate::Result;
 use crate::error::require;
+use crate::model::Cholesky;
 use std::f64::consts::PI;
 
 /// The number of factorisations, and of terms in the interpolant.

@@ -2,8 +2,8 @@
 //!
 //! The engine carries each constraint as a dense column, which suits a handful and not thousands.
 
-use super::cholesky::Cholesky;
 use super::structure::{assemble, slot};
+use crate::model::Cholesky;
 use crate::model::{Block, NullSpace, hyperparameters_from};
 use crate::sparse::{Factor, Pattern};
 use crate::{Error, Result};

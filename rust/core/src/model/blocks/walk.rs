@@ -1,8 +1,8 @@
 //! Random walks of the first and second order, at any spacing (Lindgren and Rue, 2008).
 
-use super::cholesky::{dot, subtract};
 use super::structure::{Structure, assemble, sum_to_zero};
 use crate::Result;
+use crate::dense::{axpy, dot};
 use crate::error::require;
 use crate::model::NullSpace;
 use sprs::CsVec;
@@ -164,7 +164,7 @@ impl<'a> Path<'a> {
         if self.walk.second_order {
             z = running(z[1..].iter().zip(&self.walk.gaps).map(|(slope, gap)| slope * gap));
         }
-        self.less.iter().for_each(|(a, u)| subtract(&mut z, dot(u, noise), a));
+        self.less.iter().for_each(|(a, u)| axpy(-dot(u, noise), a, &mut z));
         z
     }
 
@@ -175,7 +175,7 @@ impl<'a> Path<'a> {
             tails = running(tails[1..].iter().zip(self.walk.gaps.iter().rev()).map(|(s, g)| s * g));
         }
         let mut e: Vec<f64> = tails.iter().rev().zip(&self.sds).map(|(s, sd)| s * sd).collect();
-        self.less.iter().for_each(|(a, u)| subtract(&mut e, dot(a, b), u));
+        self.less.iter().for_each(|(a, u)| axpy(-dot(a, b), u, &mut e));
         e
     }
 

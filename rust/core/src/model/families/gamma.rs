@@ -1,9 +1,9 @@
 //! The gamma family, with mean `exp(eta)`.
 
-use super::elementary::exp;
 use super::jet::Jet;
 use super::kernel::{Class, Kernel, Row};
 use super::special::ln_gamma_excess;
+use crate::elementary::exp;
 
 pub struct Gamma {
     shape: f64,

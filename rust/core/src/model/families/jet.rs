@@ -1,6 +1,6 @@
 //! A function's value and first four derivatives at a point.
 
-use super::elementary::ln;
+use crate::elementary::ln;
 use std::ops::{Add, Mul, Sub};
 
 /// Derivatives of orders zero to four. Once inlined, the orders that a caller ignores cost nothing.

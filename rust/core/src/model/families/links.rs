@@ -1,8 +1,8 @@
 //! Log probabilities of successes and failures under each link, accurate in both tails.
 
-use super::elementary::{exp, ln_1p, ln_1p_unit};
 use super::jet::Jet;
 use super::special::LN_ROOT_TAU;
+use crate::elementary::{exp, ln_1p, ln_1p_unit};
 use crate::special::normal_cdf;
 
 /// A map from a predictor to a probability `p`.

@@ -1,9 +1,9 @@
 //! The Poisson family: `y eta - exp(eta) - ln y!`.
 
-use super::elementary::exp;
 use super::jet::Jet;
 use super::kernel::{Class, Count, Kernel, Row, is_count};
 use super::special::ln_factorial_excess;
+use crate::elementary::exp;
 
 pub struct Poisson;
 

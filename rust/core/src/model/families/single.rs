@@ -2,11 +2,12 @@
 
 use super::jet::Jet;
 use super::kernel::Kernel;
-use super::lanes::{RUN, Sum, dispatch};
+use super::sum::{RUN, Sum};
 use super::units::Units;
 use super::{Dispersion, Observations};
 use crate::Result;
 use crate::model::{Likelihood, hyperparameters_from};
+use crate::simd::vectorised;
 use std::iter::zip;
 use std::sync::Arc;
 
@@ -95,10 +96,7 @@ impl<K: Kernel> Likelihood for Single<K> {
         curvature: &mut [f64],
     ) -> Result<f64> {
         self.units.check(1, &[eta.len(), slope.len(), curvature.len()])?;
-        Ok(dispatch(
-            #[inline(always)]
-            || self.pass(theta, eta, [slope, curvature], |d| (d[1], -d[2])),
-        ))
+        Ok(vectorised!(_ => self.pass(theta, eta, [slope, curvature], |d| (d[1], -d[2]))))
     }
 
     fn higher(
@@ -109,19 +107,13 @@ impl<K: Kernel> Likelihood for Single<K> {
         fourth: &mut [f64],
     ) -> Result<bool> {
         self.units.check(1, &[eta.len(), third.len(), fourth.len()])?;
-        dispatch(
-            #[inline(always)]
-            || _ = self.pass(theta, eta, [third, fourth], |d| (d[3], d[4])),
-        );
+        vectorised!(_ => _ = self.pass(theta, eta, [third, fourth], |d| (d[3], d[4])));
         Ok(true)
     }
 
     fn pointwise(&self, theta: &[f64], eta: &[f64], out: &mut [f64]) -> Result<()> {
         self.units.check(1, &[eta.len(), out.len()])?;
-        dispatch(
-            #[inline(always)]
-            || self.run((&self.units.kernel(theta), 0), eta, out, 0..eta.len(), |_, _| ()),
-        );
+        vectorised!(_ => self.run((&self.units.kernel(theta), 0), eta, out, 0..eta.len(), |_, _| ()));
         self.units.add_constants(theta, out);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! The log-gamma function and its differences, arranged so that large arguments do not cancel.
 
-use super::elementary::{ln, ln_1p};
 use super::jet::Jet;
+use crate::elementary::{ln, ln_1p};
 
 /// `ln √(2π)`.
 pub const LN_ROOT_TAU: f64 = 0.918_938_533_204_672_8;

@@ -1,9 +1,9 @@
 //! The Student-t family: `-(nu + 1) / 2 ln(1 + z²)`, with `z = (y - eta) / (sigma √nu)`.
 
-use super::elementary::ln_1p;
 use super::jet::Jet;
 use super::kernel::{Class, Kernel, Row};
 use super::special::ln_rising;
+use crate::elementary::ln_1p;
 use std::f64::consts::PI;
 
 pub struct StudentT {

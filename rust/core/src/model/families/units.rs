@@ -1,7 +1,7 @@
 //! A family's data and parameters, laid out for passes over the units.
 
 use super::kernel::{Class, Kernel, Row};
-use super::lanes::Sum;
+use super::sum::Sum;
 use super::{Dispersion, Observations};
 use crate::Result;
 use crate::error::require;

@@ -1,8 +1,8 @@
 //! The right-censored Weibull family, with cumulative hazard `exp(shape (ln y - eta))`.
 
-use super::elementary::exp;
 use super::jet::Jet;
 use super::kernel::{Class, Kernel, Row};
+use crate::elementary::exp;
 
 pub struct Weibull {
     shape: f64,

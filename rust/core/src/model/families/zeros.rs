@@ -2,15 +2,16 @@
 //!
 //! A unit reads the kernel's `eta`, then `zeta`, the logit of the probability of a structural zero.
 
-use super::elementary::exp;
 use super::jet::Jet;
 use super::kernel::{Class, Count, Kernel, Row};
-use super::lanes::{RUN, Sum, dispatch};
 use super::links::{ln_any_event, logistic};
+use super::sum::{RUN, Sum};
 use super::units::Units;
 use super::{Dispersion, Observations};
 use crate::Result;
+use crate::elementary::exp;
 use crate::model::{Likelihood, hyperparameters_from};
+use crate::simd::vectorised;
 use std::iter::zip;
 use std::sync::Arc;
 
@@ -139,15 +140,12 @@ impl<K: Kernel, const INFLATED: bool> Likelihood for Zeros<K, INFLATED> {
         for start in (0..self.units.len()).step_by(RUN) {
             let values = &mut values[..RUN.min(self.units.len() - start)];
             let out = zip(&mut *values, zip(&mut slope[start..], &mut curvature[start..]));
-            dispatch(
-                #[inline(always)]
-                || {
-                    self.run((&kernel, start), eta, out, |(value, (slope, curvature)), t| {
-                        (*value, *slope, *curvature) =
-                            (t[0], [t[1], t[2]], [t[3], t[4], t[4], t[5]]);
-                    });
-                },
-            );
+            vectorised!(_ => {
+                self.run((&kernel, start), eta, out, |(value, (slope, curvature)), t| {
+                    (*value, *slope, *curvature) =
+                        (t[0], [t[1], t[2]], [t[3], t[4], t[4], t[5]]);
+                });
+            });
             sum.extend(values);
         }
         Ok(sum.total())
@@ -158,10 +156,7 @@ impl<K: Kernel, const INFLATED: bool> Likelihood for Zeros<K, INFLATED> {
         self.units.check(1, &[out.len()])?;
         let kernel = self.units.kernel(theta);
         for (run, out) in out.chunks_mut(RUN).enumerate() {
-            dispatch(
-                #[inline(always)]
-                || self.run((&kernel, run * RUN), eta, out.iter_mut(), |value, t| *value = t[0]),
-            );
+            vectorised!(_ => self.run((&kernel, run * RUN), eta, out.iter_mut(), |value, t| *value = t[0]));
         }
         self.units.add_constants(theta, out);
         Ok(())

@@ -1,28 +1,9 @@
-//! What the vector loops share: run-time dispatch, and sums whose error does not grow with length.
-
-use pulp::{Arch, Simd, WithSimd};
+//! Sums whose error does not grow with their length.
 
 /// Rows between compensated additions.
 pub const RUN: usize = 64;
 
 const LANES: usize = 8;
-
-/// Runs `work`, which must be inlined always, compiled for the widest vectors of this processor.
-#[inline(always)]
-pub fn dispatch<T>(work: impl FnOnce() -> T) -> T {
-    struct Work<F>(F);
-
-    impl<T, F: FnOnce() -> T> WithSimd for Work<F> {
-        type Output = T;
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, _: S) -> T {
-            self.0()
-        }
-    }
-
-    Arch::new().dispatch(Work(work))
-}
 
 /// A compensated sum over a fixed number of lanes, so that its order is the same on any processor.
 #[derive(Default)]

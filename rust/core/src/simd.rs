@@ -6,7 +6,7 @@ use pulp::{Arch, Simd};
 /// Whatever it calls must be `#[inline(always)]`, or it will not use those instructions.
 macro_rules! vectorised {
     ($simd:pat => $body:expr) => {{
-        use $crate::sparse::dispatch::{arch, enter};
+        use $crate::simd::{arch, enter};
         match arch() {
             #[cfg(target_arch = "x86_64")]
             pulp::Arch::V4(set) => enter(
@@ -77,4 +77,4 @@ macro_rules! unrolled {
         }
     };
 }
-pub(super) use unrolled;
+pub(crate) use unrolled;

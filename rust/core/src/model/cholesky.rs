@@ -33,15 +33,29 @@ impl Cholesky {
         Ok(Self { symbolic, copies, pins: pins.to_vec() })
     }
 
+    /// The buffers that [`factorise_in`](Self::factorise_in) works in.
+    pub fn workspace(&self) -> (Factor, Vec<f64>) {
+        let mut input = vec![0.0; self.symbolic.input_len()];
+        let slots = self.pins.iter().filter_map(|&i| self.symbolic.input_slot(i, i));
+        slots.for_each(|slot| input[slot] = 1.0);
+        (Factor::new(&self.symbolic), input)
+    }
+
+    /// False if the matrix is not positive definite.
+    pub fn factorise_in(
+        &self,
+        values: &[f64],
+        (factor, input): &mut (Factor, Vec<f64>),
+        run: Run<'_>,
+    ) -> bool {
+        self.copies.iter().for_each(|&(from, to)| input[to as usize] = values[from as usize]);
+        factor.factorise(input, run)
+    }
+
     /// The factor, unless the matrix is not positive definite.
     pub fn factorise(&self, values: &[f64]) -> Option<Factor> {
-        let mut input = vec![0.0; self.symbolic.input_len()];
-        self.copies.iter().for_each(|&(from, to)| input[to as usize] = values[from as usize]);
-        for &i in &self.pins {
-            input[self.symbolic.input_slot(i, i)?] = 1.0;
-        }
-        let mut factor = Factor::new(&self.symbolic);
-        factor.factorise(&input, ALONE).then_some(factor)
+        let mut work = self.workspace();
+        self.factorise_in(values, &mut work, ALONE).then_some(work.0)
     }
 
     /// The log-determinant, or NaN if the matrix is not positive definite.
@@ -72,13 +86,4 @@ impl Cholesky {
         slots.for_each(|slot| inverse[slot] = 0.0);
         move |i, j| self.symbolic.inverse_slot(i, j).map_or(f64::NAN, |slot| inverse[slot])
     }
-}
-
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(x, y)| x * y).sum()
-}
-
-/// `y -= weight * x`.
-pub fn subtract(y: &mut [f64], weight: f64, x: &[f64]) {
-    y.iter_mut().zip(x).for_each(|(y, x)| *y -= weight * x);
 }
