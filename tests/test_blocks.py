@@ -42,10 +42,13 @@ def test_a_fitted_level_spelled_otherwise_is_not_taken_for_a_new_one(fitted, new
         nl.iid(fitted).project(new)
 
 
+@pytest.mark.parametrize("intercept", [None, 0, -1])
 @pytest.mark.parametrize("k", [1, 2, 3, 5])
-def test_slopes_have_the_covariance_that_they_report(k):
+def test_slopes_have_the_covariance_that_they_report(k, intercept):
     rng = np.random.default_rng(k)
     Z = pd.DataFrame(rng.normal(size=(6, k)), columns=list("abcde")[:k])
+    if intercept is not None:
+        Z.iloc[:, intercept] = 2.0
     block = nl.slopes([7, 5, 7, 5, 9, 9], Z, name="g")
     theta = rng.normal(size=block.theta_dim) / 2
     values = np.array(block.core.report(theta))

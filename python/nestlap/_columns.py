@@ -10,6 +10,8 @@ from nestlap._types import Floats
 from nestlap.errors import ModelError
 
 _MISSING_TEXT = ["", "na", "n/a", "nan", "null", "none"]
+MAX_SIZE = 1e40
+"""The largest size of a column, and one over the smallest: its ratios' cubes must be finite."""
 
 
 def numbers(values: Any, what: str, allow_missing: bool = False) -> Floats:
@@ -97,6 +99,22 @@ def _stacked(
     for row, (name, column) in zip(result, columns, strict=True):
         row[:] = numbers(column, f"{what}, column {name!r}", allow_missing)
     return np.ascontiguousarray(result.T)
+
+
+def check_size(values: Floats, *names: str) -> None:
+    """Refuses a column, or one of several with a name each, that is too large or too small."""
+    if len(names) > 1 and len(values) > 10_000 and values.flags.c_contiguous:
+        # NumPy reduces over long rows far faster than over short ones.
+        whole = len(values) // 256 * 256
+        folded = values[:whole].reshape(-1, 256, len(names))
+        values = np.vstack([folded.max(axis=0), folded.min(axis=0), values[whole:]])
+    sizes = np.atleast_1d(np.abs(values).max(axis=0, initial=0))
+    for name, size in zip(names, sizes.tolist(), strict=False):
+        if size > MAX_SIZE or 0 < size < 1 / MAX_SIZE:
+            raise ModelError(
+                f"{name} reaches {size:.3g} in size, outside the limits of {1 / MAX_SIZE:g} to "
+                f"{MAX_SIZE:g}. Change its units, or look for a code that stands for no value."
+            )
 
 
 def take(values: Any, rows: Any) -> Any:

@@ -1,6 +1,7 @@
 """Effects that are independent between the levels of a factor."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from nestlap import _columns, _core
 from nestlap._columns import listed, shown
-from nestlap._types import Floats, Ints
+from nestlap._types import Bools, Floats, Ints
 from nestlap.blocks._matrices import picking
 from nestlap.blocks.base import Projection
 from nestlap.blocks.builtin import Indexed, Setting, sorted_levels
@@ -45,7 +46,11 @@ class Iid(Indexed):
 
 
 class Slopes(Indexed):
-    """A correlated vector of coefficients for each level. The latent order is level by level."""
+    """A correlated vector of coefficients for each level. The latent order is level by level.
+
+    Under default priors, the terms beside an intercept are first made orthogonal to it and to each
+    other, so that no origin matters. The field then holds the coefficients of `Z @ basis`.
+    """
 
     kind = "slopes"
     arguments = ("index", "Z")
@@ -76,15 +81,26 @@ class Slopes(Indexed):
         codes: Any = [np.repeat(np.arange(k), n), np.tile(np.arange(n), k)]
         levels: Any = [self.terms, self.groups]
         self.levels = pd.MultiIndex(levels, codes, names=["term", "level"], verify_integrity=False)
-        # A column's size is its spread if there is an intercept to take up its mean.
-        means, self.sizes = self.Z.mean(axis=0), self.Z.std(axis=0)
-        constant = self.sizes <= 1e-12 * np.abs(means)
-        if (constant & (means != 0)).any():
-            reach = np.sqrt(1 + np.sum((means[~constant] / self.sizes[~constant]) ** 2))
-            self.sizes[constant] = np.abs(means[constant]) / reach
-        else:
-            self.sizes = np.hypot(means, self.sizes)
-        self.sizes[self.sizes == 0] = 1.0
+        _columns.check_size(self.Z, *(f"{self.term}: the column {term!r}" for term in self.terms))
+        self.basis = _orthogonalising(self.Z)
+
+    @property
+    def centred(self) -> bool:
+        """Whether the field and its priors are those of the orthogonal terms."""
+        return self.basis is not None and not any(self.given.values())
+
+    def _working(self, Z: Floats) -> Floats:
+        return Z @ self.basis if self.basis is not None and self.centred else Z
+
+    def _sizes(self) -> Floats:
+        """How far a unit coefficient moves the predictor, given that others take up their share."""
+        sizes: Floats = np.sqrt(np.mean(self._working(self.Z) ** 2, axis=0))
+        if self.basis is not None and not self.centred:
+            means, sizes = self.Z.mean(axis=0), self.Z.std(axis=0)
+            constant = _constant(self.Z)
+            reach = np.sqrt(1 + np.sum((means[~constant] / sizes[~constant]) ** 2))
+            sizes[constant] = np.abs(means[constant]) / reach
+        return np.where(sizes > 0, sizes, 1.0)
 
     def _table(self, Z: Any, rows: int) -> tuple[Floats, list[str] | None]:
         values, names = _columns.matrix(Z, f"{self.term}: Z")
@@ -102,21 +118,28 @@ class Slopes(Indexed):
         return [f"corr[{a},{b}]" for a, b in combinations(self.terms, 2)]
 
     def _defaults(self) -> dict[str, Setting]:
-        sizes = zip(self.terms, self.typical / self.sizes, strict=True)
+        sizes = zip(self.terms, self.typical / self._sizes(), strict=True)
         sds = {f"sd[{term}]": self._sd_default(size) for term, size in sizes}
         return sds | dict.fromkeys(self._correlations(), (LKJ(2), 0.0))
+
+    def priors(self) -> dict[str, str]:
+        where = ", with the terms centred and orthogonal" if self.centred else ""
+        return {name: words + where for name, words in super().priors().items()}
 
     def _field(self) -> _core.Block:
         specs = self._specs()
         terms = list(zip(self.terms, specs, strict=False))
-        return _core.slopes(len(self.groups), terms, specs[-1][0])
+        basis = self.basis.tolist() if self.basis is not None and self.centred else None
+        return _core.slopes(len(self.groups), terms, specs[-1][0], basis)
 
     def _rows(self) -> sparse.csr_array:
-        return _reading(self.codes, len(self.groups), self.Z)
+        return _reading(self.codes, len(self.groups), self._working(self.Z))
 
     def readout(self) -> sparse.csr_array:
-        size = len(self.levels)
-        return picking(np.arange(size).reshape(-1, len(self.terms)).T.ravel(), size)
+        n, k = len(self.groups), len(self.terms)
+        matrix = _reading(np.tile(np.arange(n), k), n, self._working(np.eye(k)).repeat(n, axis=0))
+        matrix.eliminate_zeros()
+        return matrix
 
     def _project(self, *columns: Any) -> Projection:
         labels = self._labels(columns[0])
@@ -125,15 +148,46 @@ class Slopes(Indexed):
             Z = Z[:, [names.index(term) for term in self.terms]]
         elif (self.named and names) or Z.shape[1] != len(self.terms):
             raise ModelError(f"{self.term}: the new Z needs the columns {listed(self.terms, 20)}.")
-        return _onto(self.term, self.groups, labels, Z, self._root)
+        specs = self._specs()
+        level = _core.slopes(1, list(zip(self.terms, specs, strict=False)), specs[-1][0], None)
+        root = partial(self._root, level, [spec for spec, _ in specs])
+        return _onto(self.term, self.groups, labels, self._working(Z), root)
 
-    def _root(self, theta: Floats) -> Floats:
-        values, k = np.array(list(self._natural(theta).values())), len(self.terms)
+    def _root(self, level: _core.Block, specs: list[Any], theta: Floats) -> Floats:
+        """A root of the covariance of one `level`, in the field's own terms."""
+        free, k = iter(level.report(theta)), len(self.terms)
+        values = np.array([fixed[0] if kind == "fixed" else next(free) for kind, fixed in specs])
         correlation = np.eye(k)
         correlation[np.triu_indices(k, 1)] = values[k:]
         roots, vectors = np.linalg.eigh(correlation, UPLO="U")
         root: Floats = values[:k, None] * (vectors * np.sqrt(roots.clip(0))) @ vectors.T
         return root
+
+
+def _constant(Z: Floats) -> Bools:
+    return np.asarray(Z.std(axis=0) <= 1e-12 * np.abs(Z.mean(axis=0)))
+
+
+def _orthogonalising(Z: Floats) -> Floats | None:
+    """The matrix that takes out of each column what the intercept and earlier columns explain.
+
+    There is none without an intercept. A column that the others determine is left as it is.
+    """
+    k, intercepts = Z.shape[1], np.flatnonzero(_constant(Z) & (Z[0] != 0))
+    if k == 1 or not len(intercepts):
+        return None
+    basis, columns, done = np.eye(k), np.array(Z.T, order="C"), [intercepts[0]]
+    for j in (j for j in range(k) if j != done[0]):
+        size = np.linalg.norm(columns[j])
+        for i in 2 * done:  # Gram-Schmidt is accurate when done twice.
+            share = columns[i] @ columns[j] / (columns[i] @ columns[i])
+            columns[j] -= share * columns[i]
+            basis[:, j] -= share * basis[:, i]
+        if np.linalg.norm(columns[j]) > 1e-12 * size:
+            done.append(j)
+        else:
+            basis[:, j] = np.arange(k) == j
+    return basis
 
 
 def _reading(codes: Ints, n: int, Z: Floats) -> sparse.csr_array:
@@ -197,6 +251,9 @@ def slopes(
     name: str | None = None,
 ) -> Slopes:
     """A correlated vector of coefficients on the columns of `Z`, for each level of `index`.
+
+    With an intercept and no prior given, the defaults are those of the centred, orthogonal columns,
+    so origins and units change no prediction. Results are for the columns as given.
 
     Args:
         index: Each observation's label.

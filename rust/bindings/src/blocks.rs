@@ -62,9 +62,10 @@ fn slopes(
     n: usize,
     terms: Vec<(String, Setting)>,
     corr: PriorSpec,
+    basis: Option<Vec<Vec<f64>>>,
 ) -> PyResult<Block> {
     let (terms, corr) = (terms.into_iter().map(|(name, sd)| (name, sd.0)).collect(), prior(corr)?);
-    built(py, || blocks::Slopes::new(n, terms, corr))
+    built(py, || blocks::Slopes::new(n, terms, corr, basis))
 }
 
 #[pyfunction]

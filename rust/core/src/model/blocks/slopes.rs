@@ -1,8 +1,8 @@
 //! A correlated vector of effects for each level of a factor.
 
-use super::cholesky::dot;
 use super::{Setting, param};
 use crate::Result;
+use crate::dense::dot;
 use crate::error::require;
 use crate::model::{Axis, Block, Domain, Hyperparameters, Params, Prior};
 use crate::sparse::Pattern;
@@ -17,6 +17,8 @@ pub struct Slopes {
     pattern: Pattern,
     /// The sds, then a partial correlation for each of [`pairs`].
     params: Params,
+    /// The rows of the matrix that turns a level's terms into those that are reported.
+    basis: Option<Vec<Vec<f64>>>,
 }
 
 /// Every `(a, b)` with `a < b < k`.
@@ -26,7 +28,15 @@ fn pairs(k: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
 
 impl Slopes {
     /// `terms` holds each term's name and sd. Beyond two terms, `corr` is LKJ or fixed at zero.
-    pub fn new(levels: usize, terms: Vec<(String, Setting)>, corr: Prior) -> Result<Self> {
+    ///
+    /// With a `basis` `B`, the field and its priors are those of centred terms `u`, and the sds and
+    /// correlations that are reported are those of `B u`.
+    pub fn new(
+        levels: usize,
+        terms: Vec<(String, Setting)>,
+        corr: Prior,
+        basis: Option<Vec<Vec<f64>>>,
+    ) -> Result<Self> {
         let (k, independent) = (terms.len(), corr == Prior::Fixed(0.0));
         require!(k > 0, "there must be at least one term");
         require!(
@@ -34,22 +44,28 @@ impl Slopes {
             "corr: with {k} terms the prior must be LKJ, or Fixed(0) for independent terms"
         );
         let (terms, sds): (Vec<_>, Vec<_>) = terms.into_iter().unzip();
-        let sd = |(term, sd)| param(&format!("sd[{term}]"), Domain::Positive, sd);
+        let mark = if basis.is_some() { "centred_" } else { "" };
+        let sd = |(term, sd)| param(&format!("{mark}sd[{term}]"), Domain::Positive, sd);
         let partial = |(a, b): (usize, usize)| {
             let given = if a == 0 { String::new() } else { format!("|{}", terms[..a].join(",")) };
             let prior = match corr {
                 Prior::Lkj { eta } => Prior::Lkj { eta: eta + 0.5 * (k - 2 - a) as f64 },
                 _ => corr.clone(),
             };
-            let name = format!("corr[{},{}{given}]", terms[a], terms[b]);
+            let name = format!("{mark}corr[{},{}{given}]", terms[a], terms[b]);
             param(&name, Domain::Correlation, (prior, 0.0))
         };
         let params = terms.iter().zip(sds).map(sd).chain(pairs(k).map(partial));
         let params = Params(params.collect::<Result<_>>()?);
+        if let Some(rows) = &basis {
+            let square = rows.len() == k && rows.iter().all(|row| row.len() == k);
+            let free = params.axes().len() == params.0.len();
+            require!(square && free, "a basis must be {k} by {k}, with no parameter fixed");
+        }
         let linked = (0..if independent { 0 } else { levels })
             .flat_map(|level| pairs(k).map(move |(a, b)| (level * k + a, level * k + b)));
         let pattern = Pattern::from_entries(levels * k, linked)?;
-        Ok(Self { terms, independent, pattern, params })
+        Ok(Self { terms, independent, pattern, params, basis })
     }
 
     /// The rows of the lower Cholesky factor of `R`.
@@ -76,6 +92,9 @@ impl Hyperparameters for Slopes {
 
     fn reported_names(&self) -> Vec<String> {
         let (mut names, terms) = (self.params.reported_names(), &self.terms);
+        if self.basis.is_some() {
+            names.iter_mut().for_each(|name| *name = name.replacen("centred_", "", 1));
+        }
         if !self.independent && terms.len() > 2 {
             names.truncate(names.len() - pairs(terms.len()).count());
             names.extend(
@@ -87,6 +106,19 @@ impl Hyperparameters for Slopes {
 
     fn report(&self, theta: &[f64]) -> Vec<f64> {
         let (mut values, k) = (self.params.report(theta), self.terms.len());
+        if let Some(basis) = &self.basis {
+            // The rows of B S L: their lengths are the sds, and their cosines the correlations.
+            let root = self.root(&values[k..]);
+            let entry =
+                |row: &[f64], j: usize| (j..k).map(|a| row[a] * values[a] * root[a][j]).sum();
+            let rows: Vec<Vec<f64>> =
+                basis.iter().map(|row| (0..k).map(|j| entry(row, j)).collect()).collect();
+            let sds: Vec<f64> = rows.iter().map(|row| dot(row, row).sqrt()).collect();
+            let cosine = |(a, b): (usize, usize)| {
+                (dot(&rows[a], &rows[b]) / (sds[a] * sds[b])).clamp(-1.0, 1.0)
+            };
+            return sds.iter().copied().chain(pairs(k).map(cosine)).collect();
+        }
         if !self.independent && k > 2 {
             let root = self.root(&values.split_off(values.len() - pairs(k).count()));
             values.extend(pairs(k).map(|(a, b)| dot(&root[a], &root[b])));

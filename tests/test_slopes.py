@@ -1,0 +1,64 @@
+"""Default priors for correlated slopes follow neither the origin nor the unit of a covariate."""
+
+import nestlap as nl
+import numpy as np
+import pandas as pd
+import pytest
+from nestlap.priors import LKJ, Exponential, Fixed
+from numpy.testing import assert_allclose
+
+SLEEP = nl.datasets.sleepstudy().data
+NEW = pd.DataFrame({"Days": [0, 12, 3], "Subject": [SLEEP.Subject[0], 1, 1]})
+
+
+def fit(data, formula="Reaction ~ Days + (Days | Subject)", **options):
+    return nl.fit(formula, data, family="gaussian", **options)
+
+
+@pytest.mark.parametrize(("origin", "unit"), [(2000, 1), (1.7e9, 86400), (-3, 1e-4)])
+def test_origin_and_unit_change_no_prediction(origin, unit):
+    first, second = fit(SLEEP), fit(SLEEP.assign(Days=origin + unit * SLEEP.Days))
+    assert_allclose(second.predict(), first.predict(), rtol=1e-4)
+    moved = NEW.assign(Days=origin + unit * NEW.Days)
+    assert_allclose(second.predict(moved), first.predict(NEW), rtol=1e-4)
+    slope = "Subject.sd[Days]"
+    assert_allclose(unit * second.summary().loc[slope], first.summary().loc[slope], rtol=1e-3)
+    old, new = first.latent()["mean"], second.latent()["mean"]
+    assert_allclose(new["Intercept"] + origin * new["Days"], old["Intercept"], atol=1e-3)
+
+
+def test_powers_of_a_shifted_covariate_give_the_same_model():
+    formula = "Reaction ~ Days + (Days + I(Days**2) | Subject)"
+    first, second = (
+        nl.Model.from_formula(formula, SLEEP.assign(Days=SLEEP.Days + origin), family="gaussian")
+        for origin in (0, 2000)
+    )
+    theta = [3.5, 1.5, -1, 0.7, 0.1, -0.3, 3]
+    assert second.log_marginal(theta) == pytest.approx(first.log_marginal(theta), abs=1e-6)
+
+
+def test_results_are_for_the_columns_as_given():
+    found = fit(SLEEP)
+    scale, days = SLEEP.Reaction.std(ddof=0), SLEEP.Days.std(ddof=0)
+    given = {"Subject.sd": Exponential(1 / scale), "Subject.sd[Days]": Exponential(days / scale)}
+    by_hand = fit(SLEEP.assign(Days=SLEEP.Days - 4.5), priors=given)
+
+    def at_day_zero(theta):
+        a, b, r = *np.exp(theta[:2]), np.tanh(theta[2])
+        sd = np.sqrt(a**2 - 9 * r * a * b + 4.5**2 * b**2)
+        return sd, b, (r * a - 4.5 * b) / sd
+
+    assert_allclose(found.summary()[2:5], by_hand.derived(at_day_zero), rtol=0.02, atol=0.01)
+    assert "centred" in found.model.priors()["Subject.sd[Intercept]"]
+    assert found.theta_names[0] == "Subject.log_centred_sd[Intercept]"
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [{"Subject.sd": Exponential(0.1)}, {"Subject.corr": LKJ(2)}, {"Subject.sd[Days]": Fixed(5)}],
+)
+def test_a_given_prior_is_about_the_columns_as_given(priors):
+    formula = "Reaction ~ (Days | Subject)"
+    model = nl.Model.from_formula(formula, SLEEP, family="gaussian", priors=priors)
+    assert "centred" not in str(model.priors()) + str(model.theta_names)
+    assert_allclose(model.blocks[0].design()[:10, :2].toarray(), np.vander(range(10), 2)[:, ::-1])
