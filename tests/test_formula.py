@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from nestlap.errors import ModelWarning
 from nestlap.priors import LKJ, Exponential, Fixed, LogNormal, Normal, Uniform
 from scipy import sparse
 
@@ -178,9 +177,65 @@ def test_untidy_columns_give_the_clean_design(frame):
     np.testing.assert_equal(first.arms[0].response.y, second.arms[0].response.y)
 
 
-def test_whole_numbers_as_text_warn():
-    with pytest.warns(ModelWarning, match=r"Write C\(g\)"):
-        assert len(model("y ~ g", D.astype({"g": str})).coef_names) == 4
+def test_whole_numbers_as_text_must_be_declared():
+    text = D.astype({"g": str})
+    with pytest.raises(nl.ModelError, match=r"Write C.g. for categories, or I.g. for numbers"):
+        model("y ~ g", text)
+    np.testing.assert_array_equal(model("y ~ I(g)", text).rows().X, model("y ~ g").rows().X)
+    for formula, data in [("y ~ C(g)", text), ("y ~ g", text.assign(g="0" + text.g))]:
+        np.testing.assert_array_equal(model(formula, data).rows().X, model("y ~ C(g)").rows().X)
+
+
+@pytest.mark.parametrize("style", ["%Y-%m-%d", "%d/%m/%Y", "%Y-%m-%d %H:%M"])
+def test_dates_as_text_must_be_declared(style):
+    data = D.assign(day=pd.to_datetime(D.t, unit="D").dt.strftime(style))
+    with pytest.raises(nl.ModelError, match="day holds dates as text"):
+        model("y ~ day", data)
+    assert len(model("y ~ C(day)", data).coef_names) == 8
+
+
+CONTEXT = {"zscore": lambda x: (x - x.mean()) / x.std(), "half": lambda x: x / 2, "pd": pd}
+CONTEXT |= {"w": D.z.to_numpy(), "size": np.array([3.0, 1, 4, 1.5])}
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(x.rank())",
+        "np.cumsum(x)",
+        "zscore(x)",
+        "I(x - x.groupby(g).transform('mean'))",
+        "pd.qcut(x, 3)",
+        "I(x.shift(fill_value=0))",
+        "I(x - x.iloc[0])",
+        "ar1(x.rank())",
+        "offset(x.rank() / 50)",
+        "I(w * x)",
+    ],
+)
+def test_a_term_that_depends_on_other_rows_is_not_recomputed(term):
+    fitted = model(f"y ~ {term}", context=CONTEXT)
+    assert len(fitted.rows()) == N
+    with pytest.raises(nl.ModelError, match="depends on the other rows"):
+        fitted.rows(D[::-1].reset_index(drop=True))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "half(x)",
+        "I(size[g])",
+        "I((x - x.mean()) / np.std(x))",
+        "pd.cut(x, [0, 2, 4])",
+        "C(f.str.upper())",
+        "bs(half(x), df=4)",
+        "poly(half(x), 2)",
+        "I(w * x)",
+    ],
+)
+def test_a_term_that_works_row_by_row_follows_new_rows(term):
+    fitted = model(f"y ~ {term}", context=CONTEXT)
+    np.testing.assert_allclose(fitted.rows(D.assign(w=D.z)[5:8]).X, fitted.rows().X[5:8])
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,7 @@ def test_a_block_whose_index_is_in_another_order(make):
 
 
 def test_clashing_names():
-    blocks = [closure(N), closure(N), nl.iid(D.g, name="g"), nl.iid(D.y, name="g")]
+    blocks = [closure(N), closure(N), nl.iid(D.g, name="g"), nl.iid(D.x, name="g")]
     model = nl.Model(D.y, {"sigma": D.x}, blocks, family="gaussian")
     assert [block.name for block in model.blocks] == ["tgmrf", "tgmrf_2", "g", "g_2"]
     names = ["tgmrf.theta_1", "tgmrf_2.theta_1", "g.sd", "g_2.sd", "gaussian.sigma"]

@@ -85,6 +85,8 @@ class BuiltIn(Block):
         self.given, self.scale = dict(given), 1.0
         self._place(*columns)
         self.by = self._covariate(by, self.n_rows)
+        if self.by is not None:
+            _columns.check_size(self.by, f"{self.term}: by")
         self.row_labels = common_labels(self.term, *map(_columns.row_labels, (*columns, by)))
 
     @abstractmethod
@@ -165,6 +167,12 @@ class BuiltIn(Block):
                 f"{self.term}: blocks that share a name are one field, so they need the same kind "
                 "and options. Make them alike, or give each its own name."
             )
+        for parameter, prior in (entry for other in others for entry in other.given.items()):
+            if prior not in (None, self.given.get(parameter)):
+                raise ModelError(
+                    f"The shared block {self.name!r} takes its priors from its first arm, but a "
+                    f"later arm gives {parameter} the prior {prior}. Move it to the first."
+                )
         block = self._changed(row_labels=None)
         block._place(*map(_stacked, zip(*(each._placed() for each in blocks), strict=True)))
         if any(each.by is not None for each in blocks):

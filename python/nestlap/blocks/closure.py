@@ -13,8 +13,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from nestlap import _columns, _core
+from nestlap._axes import named_axes
 from nestlap._types import Floats, Ints
 from nestlap.blocks import _arguments, _outputs
+from nestlap.blocks._null_space import null_vectors
 from nestlap.blocks._outputs import Closure
 from nestlap.blocks.base import Block, Projection
 from nestlap.blocks.builtin import common_labels
@@ -54,7 +56,7 @@ class ClosureBlock(Block):
         if not (isinstance(self.name, str) and self.name):
             raise ModelError(f"tgmrf: name must be a non-empty string, not {name!r}.")
         self.Q, self.prior, self.mu, self.log_det = functions
-        self.axes = _arguments.axes(init, bounds, self.name)
+        self.axes = named_axes(init, bounds, self.name)
         self.has_graph = graph is not None
         if self.has_graph:
             self.n, self.positions = _arguments.graph_positions(graph, self.name)
@@ -65,7 +67,7 @@ class ClosureBlock(Block):
         self.pins: list[int] = []
         self.null_vectors, log_ratio = None, 0.0
         if null_space is not None:
-            null = _arguments.null_vectors(null_space, self.n, self.name)
+            null = null_vectors(null_space, self.n, self.name)
             self.null_vectors, self.pins, log_ratio = null
         self._examine(self._assemble(at_init), rounding, log_ratio)
 

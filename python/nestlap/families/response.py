@@ -30,6 +30,15 @@ class Response:
         return absent if absent.ndim == 1 else np.asarray(absent.all(axis=1))
 
     @property
+    def counted(self) -> Bools:
+        """Which units add to the likelihood: those with a response, a weight and a trial."""
+        counted = ~self.missing
+        for column in (self.weights, self.n_trials):
+            if column is not None:
+                counted &= column > 0
+        return counted
+
+    @property
     def trials(self) -> Floats:
         """`n_trials`, or one each."""
         return np.ones(len(self.y)) if self.n_trials is None else self.n_trials

@@ -14,11 +14,7 @@ class Rows:
     def __init__(self, response: Response, offset: Floats | None, part: int = 0) -> None:
         n = len(response.y)
         offsets = np.zeros((n, 0)) if offset is None else np.column_stack([offset])
-        counted = ~response.missing
-        if response.weights is not None:
-            counted &= response.weights > 0
-        if response.n_trials is not None:
-            counted &= response.n_trials > 0
+        counted = response.counted
         keep = slice(None) if counted.all() else counted
         self.response = response.take(keep)
         self.y, self.weights = self.response.y, self.response.weights

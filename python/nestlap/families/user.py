@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nestlap import _core
+from nestlap._axes import named_axes
 from nestlap._types import Floats, Ints
-from nestlap.blocks import _arguments
 from nestlap.errors import ModelError
 from nestlap.families.base import Family, Scale
 from nestlap.families.differences import check_derivatives
@@ -67,7 +67,7 @@ def custom(
         raise ModelError(f"{name}: link must be one of {', '.join(LINKS)}, not {link!r}")
     if mean and len(names) == 1:
         raise ModelError(f"{name}: a family of one part takes its mean from link=, not mean=")
-    axes = tuple(_arguments.axes(init, bounds, name))
+    axes = tuple(named_axes(init, bounds, name))
     if bool(axes) != bool(prior):
         raise ModelError(
             f"{name}: hyperparameters need both init= and prior=; give both or neither"

@@ -1,7 +1,6 @@
 """The columns that formulaic's terms stand for, coded alike at the fitted rows and at new ones."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any
@@ -12,7 +11,7 @@ import pandas as pd
 from nestlap import _columns
 from nestlap._columns import listed, shown
 from nestlap._types import Floats
-from nestlap.errors import ModelError, ModelWarning
+from nestlap.errors import ModelError
 from nestlap.formula.expression import Expression, Scope
 from nestlap.formula.table import numerals
 
@@ -154,20 +153,25 @@ def parse_terms(text: str, columns: tuple[str, ...] = ()) -> Terms:
 
 
 def _is_categorical(name: str, column: "pd.Series[Any]") -> bool:
-    """Whether a column holds categories. Text that is mostly decimals holds numbers."""
+    """Whether a column holds categories. Text that could as well be a quantity is refused."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     kind = pd.api.types.infer_dtype(column)
     if column.dtype.kind != "O" or kind not in ("string", "mixed", "mixed-integer"):
         return False
     found = numerals(column)
+    term = name if name.isidentifier() else f"`{name}`"
     if any(re.search(r"[.,]\d", text) for text in found) or (found and kind != "string"):
         return False
-    if found:
-        warnings.warn(
-            f"{name} holds whole numbers as text ({listed(found, 3)}), so each is taken as a "
-            f"category. Write C({name}) if that is meant; otherwise convert the column to numbers.",
-            ModelWarning,
-            stacklevel=2,
+    if found and not any(re.match(r"0\d", text) for text in found):  # "007" is a code.
+        raise ModelError(
+            f"{name} holds whole numbers as text ({listed(found, 3)}), which may be categories or "
+            f"amounts. Write C({term}) for categories, or I({term}) for numbers."
+        )
+    first = column.dropna().head(1).astype(str)
+    if first.str.fullmatch(r"\s*(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})([ T].*)?").any():
+        raise ModelError(
+            f"{name} holds dates as text ({listed(first)}), which may be categories or times. "
+            f"Write C({term}) for categories, or convert the column with pd.to_datetime."
         )
     return True

@@ -4,9 +4,8 @@ import ast
 import builtins
 import copy
 import importlib
-import keyword
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from types import ModuleType
@@ -18,13 +17,11 @@ import pandas as pd
 from nestlap import _columns
 from nestlap.errors import ModelError
 from nestlap.formula import known
-from nestlap.formula.split import QUOTED
 from nestlap.formula.table import Table, numerals
+from nestlap.formula.trees import Flatten, Freeze, free_names, syntax
 
 _BUILTINS = {*dir(builtins)} - {"dir", "id", "input", "license", "object", "type", "vars"}
 """Python's own names, except those more likely to mean a column that is absent."""
-_STATEMENTS = "|".join(["class", "from", "global", "import", "pass", "return", "try", "yield"])
-_NOT_PYTHON = re.compile(rf"{QUOTED}|\^|(?<![\w.])(?:{_STATEMENTS})\b|^lambda$")
 _HANDLES_MISSING = re.compile(r"\b(fillna|isna|isnan|isnull|nan_to_num|notna|notnull)\b")
 
 
@@ -85,7 +82,7 @@ class Scope:
         """The value of an argument that is not per row, such as a graph or a prior."""
         offered = self.offered or {}
         names = {}
-        for name in _names(node):
+        for name in free_names(node):
             if name in offered:
                 names[name] = offered[name]
             else:
@@ -103,18 +100,52 @@ class Expression:
     """The state of each of formulaic's stateful transforms, such as a spline's knots."""
     constants: "dict[str, pd.Index[Any]]" = field(default_factory=dict)
     """Each call that gave one value for all the fitted rows, such as `x.mean()`."""
+    tied: list[list[str]] = field(default_factory=list)
+    """An entry if a row's value depends on which other rows there are, as a rank does. It names
+    the arrays from the context, which may be the cause and which new rows may bring as columns."""
 
     def read(self, scope: Scope, allow_missing: bool = False) -> Any:
         """The values at the scope's rows. With `allow_missing`, a gap in a column gives NaN."""
+        for arrays in () if scope.learning else self.tied:
+            if not (arrays and set(arrays) <= set(scope.table.names)):
+                raise ModelError(
+                    f"{self.source} cannot be computed at new rows, because its value in a row "
+                    "depends on the other rows of the data. Make it a column of both the data and "
+                    "the new rows, and refit."
+                )
+        value = self._values(scope, allow_missing)
+        if scope.learning and self.source not in scope.table.names:
+            self._probe(scope, value)
+        return value
+
+    def _probe(self, scope: Scope, value: Any) -> None:
+        """Tries an expression that is not known to work row by row on a few of the rows."""
         table = scope.table
-        tree = _Flatten(table.names).visit(syntax(self.source))
+        tree = Flatten(table.names).visit(syntax(self.source))
+        others = [n for n in free_names(tree) if n not in table.names and n in scope.context.values]
+        if not others and known.is_safe(tree):
+            return
+        n, whole = len(table.index), _cells(value)
+        for rows in ([0], [n // 2], [n - 1], list(range(n - 1, -1, -max(2, n // 100)))):
+            try:
+                part = self._values(Scope(table.take(rows), scope.context), allow_missing=True)
+                same = _alike(_cells(part), whole[rows])
+            except ModelError:
+                same = False
+            if not same:
+                self.tied[:] = [[k for k in others if hasattr(scope.context.values[k], "__len__")]]
+                return
+
+    def _values(self, scope: Scope, allow_missing: bool) -> Any:
+        table = scope.table
+        tree = Flatten(table.names).visit(syntax(self.source))
         if isinstance(tree, ast.Name) and tree.id in table.names:
             return table[tree.id]
         names: dict[str, Any] = {}
-        tree = _Freeze(self.constants, names).visit(tree)
+        tree = Freeze(self.constants, names).visit(tree)
         if scope.context.supplied is not None:
             known.check(tree, self.source, scope.context.supplied)
-            tree = _Flatten(scope.context.supplied).visit(tree)
+            tree = Flatten(scope.context.supplied).visit(tree)
         gaps = np.zeros(len(table.index), bool)
         calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
         for call, key in zip(calls, [ast.unparse(call) for call in calls], strict=True):
@@ -124,7 +155,7 @@ class Expression:
             call.args[:0] = [ast.Constant(key), call.func]
             call.func = ast.Name("call()", ast.Load())
         names["call()"] = partial(self._call, scope.learning)
-        for name in _names(tree):
+        for name in free_names(tree):
             if name in names:
                 continue
             if name not in table.names:
@@ -181,80 +212,23 @@ class Expression:
         return _columns.series(value, self.source).set_axis(index)
 
 
-def syntax(source: str) -> ast.expr:
-    """The tree of an expression, in which a name in backticks or `Q("...")` is a plain name."""
-
-    def quoted(match: re.Match[str]) -> str:
-        if match[0] == "^":
-            raise ModelError(f"In {source}, ^ is not a power. Write ** instead.")
-        return match[0] if match[0][0] in "'\"" else f" Q({match[0].strip('`')!r}) "
-
-    try:
-        tree = ast.parse(f"({_NOT_PYTHON.sub(quoted, source)}\n)", mode="eval")
-        return _Unquote().visit(tree.body)  # type: ignore[no-any-return]
-    except ModelError:
-        raise
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ModelError(
-            f"{source} is not a Python expression ({getattr(error, 'msg', error)}). Put a name "
-            "with spaces or signs in backticks."
-        ) from None
+def _cells(value: Any) -> Any:
+    """An expression's value as an array with a row for each row."""
+    if isinstance(value, dict):
+        return np.column_stack([np.asarray(column) for column in value.values()])
+    return value.toarray() if hasattr(value, "toarray") else np.asarray(value)
 
 
-def source(node: ast.expr) -> str:
-    """The text from which `syntax` gives this tree."""
-    node = copy.deepcopy(node)
-    for name in ast.walk(node):
-        if isinstance(name, ast.Name):
-            name.id = f"`{name.id}`" if _needs_quotes(name.id) else name.id
-    return ast.unparse(node)
-
-
-def _needs_quotes(name: str) -> bool:
-    return not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name)
-
-
-class _Unquote(ast.NodeTransformer):
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        match node:
-            case ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
-                return ast.Name(name, ast.Load())
-        return self.generic_visit(node)
-
-
-class _Freeze(ast.NodeTransformer):
-    """Replaces calls by the constants that they gave when fitting, which it adds to `names`."""
-
-    def __init__(self, constants: "Mapping[str, pd.Index[Any]]", names: dict[str, Any]) -> None:
-        self.constants, self.names = constants, names
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        if (key := ast.unparse(node)) not in self.constants:
-            return self.generic_visit(node)
-        self.names[key] = self.constants[key].tolist()[0]
-        return ast.Name(key, ast.Load())
-
-
-class _Flatten(ast.NodeTransformer):
-    """Turns each of some dotted names, such as a column `site.id`, into one name."""
-
-    def __init__(self, names: Collection[str]) -> None:
-        self.names = names
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        name = known.dotted(node)
-        return (
-            ast.Name(name, ast.Load()) if name and name in self.names else self.generic_visit(node)
-        )
-
-
-def _names(tree: ast.AST) -> list[str]:
-    """The names that an expression reads and does not bind itself."""
-    nodes = list(ast.walk(tree))
-    bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    bound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
-    return list(dict.fromkeys(name.id for name in names if name.id not in bound))
+def _alike(first: Any, second: Any) -> bool:
+    if first.shape != second.shape:
+        return False
+    present = ~pd.isna(first)
+    if (present == pd.isna(second)).any():
+        return False
+    first, second = first[present], second[present]
+    if first.dtype.kind == second.dtype.kind == "f":
+        return np.allclose(first, second, rtol=1e-6, atol=1e-12 * np.abs(second).max(initial=0))
+    return bool((first == second).all())
 
 
 def _predefined(name: str, table: Table) -> Any:

@@ -13,12 +13,13 @@ from nestlap._types import Floats
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.formula.design import Design
-from nestlap.formula.expression import Context, Expression, Scope, source, syntax
+from nestlap.formula.expression import Context, Expression, Scope
 from nestlap.formula.known import dotted
 from nestlap.formula.readers import Arguments, Reader
 from nestlap.formula.split import Bar, Split, split
 from nestlap.formula.table import AbsentColumn, Table
 from nestlap.formula.terms import BLOCKS, Builder
+from nestlap.formula.trees import source, syntax
 from nestlap.priors import Prior
 
 

@@ -73,6 +73,15 @@ def check(node: ast.AST, source: str, supplied: Collection[str]) -> None:
         check(child, source, supplied)
 
 
+def is_safe(node: ast.AST) -> bool:
+    """Whether an expression passes `check` unaided, and so works row by row."""
+    try:
+        check(node, "", ())
+    except ModelError:
+        return False
+    return True
+
+
 def unsupplied(what: str) -> ModelError:
     """The error for something that a formula from a file may not use."""
     return ModelError(

@@ -47,6 +47,11 @@ class Table:
             self._read[name] = _columns.series(column, name)
         return self._read[name]
 
+    def take(self, rows: list[int]) -> "Table":
+        """Some rows, by position, of the columns that have been read."""
+        columns = {name: column.array[rows] for name, column in self._read.items()}
+        return Table(pd.DataFrame(columns, pd.RangeIndex(len(rows))), self.what)
+
     def absent(self, name: str) -> AbsentColumn:
         """The error for a name that is not a column."""
         folded = {each.strip().casefold(): each for each in self.names}

@@ -13,9 +13,10 @@ from nestlap.blocks.base import Block
 from nestlap.blocks.closure import ClosureBlock
 from nestlap.errors import ModelError
 from nestlap.formula.design import Design
-from nestlap.formula.expression import Expression, Scope, source, syntax
+from nestlap.formula.expression import Expression, Scope
 from nestlap.formula.readers import Columns, Groups, Reader, Source
 from nestlap.formula.split import Bar, cut
+from nestlap.formula.trees import source, syntax
 from nestlap.priors import Fixed, Prior
 
 _NAMES = ("iid", "slopes", "ar1", "rw1", "rw2", "s", "icar", "bym2", "car", "matern")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nestlap import _core
+from nestlap._columns import check_size
 from nestlap._types import Bools, Floats
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
@@ -16,6 +17,7 @@ from nestlap.families.base import Family
 from nestlap.families.response import Response
 from nestlap.formula import Formula, Predictor, unique_name
 from nestlap.model import coefficients
+from nestlap.model.degenerate import check_noise
 from nestlap.model.inputs import Alignment
 from nestlap.priors import Fixed, Normal, Prior
 
@@ -102,14 +104,16 @@ def build_arm(
     beta_prior: coefficients.BetaPrior,
 ) -> tuple[Arm, list[Block]]:
     """The arm and the blocks that it reads, with every default prior chosen."""
-    observed = ~response.missing
-    used = slice(None) if observed.all() or not observed.any() else observed
+    counted = response.counted
+    used = slice(None) if counted.all() or not counted.any() else counted
     prefixes = ["", *(f"{part}." for part in family.parts[1:])]
     pairs = list(zip(prefixes, predictors, strict=True))
     given = coefficients.given_priors(beta_prior, [pre + c for pre, p in pairs for c in p.columns])
     own = [{c: given[pre + c] for c in p.columns if pre + c in given} for pre, p in pairs]
     linear = [_linear(p.X, p.offset, p.columns, q) for p, q in zip(predictors, own, strict=True)]
     offset = linear[0][1] if len(linear) == 1 else np.column_stack([each for _, each in linear])
+    if family.link == "identity":
+        check_size(response.y[counted], f"The response {name}")
     scales = family.predictor_scale(response, offset)
 
     parts = []
@@ -117,6 +121,7 @@ def build_arm(
     for (prefix, p), priors, (X, _), scale in zip(pairs, own, linear, scales, strict=True):
         free, X = _free(p.columns, priors), X[used]
         names = [prefix + column for column in free]
+        check_size(X, *(f"The column {name!r}" for name in names))
         mean, root = coefficients.normal_prior(X, names, given, *scale)
         reads = []
         for block in p.blocks:
@@ -132,8 +137,9 @@ def build_arm(
         )
     if not blocks and not any(p.columns or p.offset is not None for p in predictors):
         raise ModelError("The model has no terms. Give it an intercept, a covariate or a block.")
+    check_noise(name, family, response, linear[0], blocks, counted)
     family = family.with_defaults(response, offset)
-    return Arm(name, family, response, observed, rows.labels, parts), blocks
+    return Arm(name, family, response, ~response.missing, rows.labels, parts), blocks
 
 
 def _free(columns: list[str], given: Mapping[str, Prior]) -> list[str]:

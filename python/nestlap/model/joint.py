@@ -44,20 +44,8 @@ def joint(models: Mapping[str, Model], *, scales: Scales | None = None) -> Model
                 reads.append((list(versions).index(block.name), first))
             parts.append(replace(part, reads=reads))
         arms.append(replace(arm, name=name, parts=parts))
-    blocks = [own[0] if len(own) == 1 else _shared(*own) for own in versions.values()]
+    blocks = [first.joined(others) if others else first for first, *others in versions.values()]
     return Model._of(arms, blocks, _scales(scales or {}, arms, list(versions)))
-
-
-def _shared(first: Block, *others: Block) -> Block:
-    """One field, read by the rows of each block in turn."""
-    for other in others:
-        for parameter, prior in getattr(other, "given", {}).items():
-            if prior is not None and prior != getattr(first, "given", {}).get(parameter):
-                raise ModelError(
-                    f"joint: the shared block {first.name!r} takes its priors from its first arm, "
-                    f"but a later arm gives {parameter} the prior {prior}. Move it to the first."
-                )
-    return first.joined(others)
 
 
 def _scales(given: Scales, arms: list[Arm], blocks: list[str]) -> list[Scale]:

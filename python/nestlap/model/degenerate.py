@@ -1,0 +1,66 @@
+"""Responses that leave a family's dispersion without a posterior."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nestlap import priors
+from nestlap._types import Bools, Floats
+from nestlap.blocks.base import Block
+from nestlap.blocks.groups import Iid
+from nestlap.errors import ModelError
+from nestlap.families.base import Family
+from nestlap.families.builtin import BuiltIn
+from nestlap.families.links import LINKS
+from nestlap.families.response import Response
+
+_DOWN_TO_ZERO = (priors.Exponential, priors.HalfNormal, priors.HalfT, priors.PCSd)
+"""The priors of a noise sd that let an exact fit drive it to zero."""
+
+
+def check_noise(
+    name: str,
+    family: Family,
+    response: Response,
+    linear: tuple[Floats, Floats],
+    blocks: Sequence[Block],
+    counted: Bools,
+) -> None:
+    """Refuses a continuous response that the model fits exactly with rows to spare.
+
+    The likelihood then grows without bound as the noise vanishes. `linear` is `X` and the offset.
+    """
+    if not isinstance(family, BuiltIn) or family.discrete or family.width > 1:
+        return
+    parameter = next(iter(family.priors()))
+    prior = getattr(family, f"{parameter}_prior")
+    if prior is not None and not (parameter == "sigma" and isinstance(prior, _DOWN_TO_ZERO)):
+        return
+    if not counted.any() or (response.event is not None and not response.event[counted].all()):
+        return
+    (X, offset), rows = linear, slice(None) if counted.all() else counted
+    y, causes = LINKS[family.link][0](response.y[rows]) - offset[rows], []
+    if _is_linear(X[rows], y):
+        causes.append("is an exact function of the fixed effects" if np.ptp(y) else "is constant")
+    for block in (block for block in blocks if isinstance(block, Iid) and block.by is None):
+        codes, typical = block.codes[rows], np.full(len(block.levels), np.nan)
+        typical[codes] = y
+        if (typical[codes] == y).all() and len(y) > np.isfinite(typical).sum():
+            causes.append(f"does not vary within any level of {block.name}")
+    if causes:
+        raise ModelError(
+            f"The response {name} {causes[0]}, so there is no noise from which to estimate "
+            f"{parameter}. Check the columns and look for repeated rows, or give {parameter} a "
+            "known value with nl.priors.Fixed."
+        )
+
+
+def _is_linear(X: Floats, y: Floats) -> bool:
+    """Whether `y` is in the span of the columns, to rounding. A few rows nearly always say no."""
+    for rows in (slice(None, None, max(1, len(y) // (2 * X.shape[1] + 20))), slice(None)):
+        sizes = np.abs(X[rows]).max(axis=0)
+        columns = X[rows] / np.where(sizes > 0, sizes, 1)
+        beta, _, rank, _ = np.linalg.lstsq(columns, y[rows], rcond=None)
+        if np.abs(columns @ beta - y[rows]).max() > 1e-14 * np.abs(y[rows]).max():
+            return False
+    return bool(len(y) > rank)
