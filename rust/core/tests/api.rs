@@ -317,7 +317,7 @@ fn bad_parts_are_errors() {
         Walk::new(Vec::new(), 2, false),
         Bym2::new(pair(), sd(), (Prior::PcMix { below: 2.0, probability: 0.5 }, 0.5)),
         Car::new(pair(), sd(), (Prior::Fixed(7.0), 0.5)),
-        Slopes::new(3, Vec::new(), Prior::Lkj { eta: 1.0 }),
+        Slopes::new(3, Vec::new(), Prior::Lkj { eta: 1.0 }, None),
         Mesh::new(corners(), vec![[0, 1, 3]]),
         Mesh::around(&[], &[], options(0.1, 0.1)),
         Mesh::around(&corners(), &[], options(f64::NAN, 0.1)),
