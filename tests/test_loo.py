@@ -163,6 +163,13 @@ def test_waic_warns_when_each_row_has_its_own_effect():
         sids().waic()
 
 
+def test_the_score_of_an_unreliable_fit_says_so():
+    data = nl.datasets.toenail().data
+    fit = nl.fit("severe ~ time + (1 | patient)", data, family="binomial", mode="nested_laplace")
+    with pytest.warns(nl.ReliabilityWarning, match="the fit itself is unreliable"):
+        fit.loo()
+
+
 def test_counts_with_their_own_effects_match_quadrature():
     y = np.array([0, 0, 1, 2, 5, 40, np.nan])
     block = nl.iid(np.arange(7), sd_prior=Fixed(1.5))

@@ -128,7 +128,10 @@ def _draws(fit: Fit, count: int, work: Job) -> tuple[int, Floats, Floats, dict[s
 def _statistics(fit: SampledFit) -> dict[str, Any]:
     """What the sampler recorded, shaped (chain, draw). A figure for the whole run is repeated."""
     shape = fit.theta_draws.shape[:2]
-    return {"acceptance_rate": np.full(shape, fit.mean_accept)}
+    names = {"acceptance_rate": "mean_accept", "step_size": "epsilon"}
+    names |= {"tree_depth": "tree_depth", "diverging": "_diverging"}
+    found = {name: getattr(fit, attribute, None) for name, attribute in names.items()}
+    return {name: np.full(shape, value) for name, value in found.items() if value is not None}
 
 
 def _add_arm(tree: _Tree, sample: Sample, rng: np.random.Generator) -> None:

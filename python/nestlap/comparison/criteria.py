@@ -81,9 +81,15 @@ def _predictor(fit: Fit, sets: Sets, work: Job) -> Predictor:
     return Predictor(fit.model, fit._theta, fit._posterior, sets.arms[0].rows, work)
 
 
-def _result(kind: str, sets: Sets, remedy: str, **columns: Any) -> Elpd:
+def _result(fit: Fit, kind: str, sets: Sets, remedy: str, **columns: Any) -> Elpd:
     discrete = tuple(units.rows.arm.family.discrete for units in sets.arms)
     found = Elpd(kind, pd.DataFrame(columns, sets.labels), sets.fingerprint(), discrete)
+    if fit.diagnostics().reliability.startswith("unreliable"):
+        warnings.warn(
+            f"{kind}: the fit itself is unreliable, and so is this score. See fit.diagnostics().",
+            ReliabilityWarning,
+            stacklevel=4,
+        )
     if found.n_unreliable:
         warnings.warn(
             f"{kind}: {found.n_unreliable} of {len(sets)} terms are unreliable "
@@ -108,9 +114,9 @@ def loo(fit: Fit, groups: Any, arm: str | None, max_refits: int) -> Elpd:
 
         wanted = ~(shapes <= _GOOD_K) | isinstance(fit._posterior, Mixture)
         scores = by_quadrature(fit, sets, wanted, work)
-        solved = np.isfinite(scores.elpd)
+        solved, sound = np.isfinite(scores.elpd), scores.efficiency > _EFFICIENCY
         elpd[solved], method[solved] = scores.elpd[solved], "quadrature"
-        reliable = np.where(solved, scores.efficiency > _EFFICIENCY, shapes <= _USABLE_K)
+        reliable = np.where(solved, sound, shapes <= _USABLE_K)
 
         doubtful = np.flatnonzero(~reliable)
         worst = doubtful[np.argsort(np.nan_to_num(scores.efficiency[doubtful]))][:max_refits]
@@ -119,7 +125,9 @@ def loo(fit: Fit, groups: Any, arm: str | None, max_refits: int) -> Elpd:
         elpd[worst], method[worst], reliable[worst] = refitted, "refit", True
     remedy = "Leaving each out moves the fit too far to be corrected for; raise max_refits."
     columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": shapes, "method": method}
-    return _result("logo" if sets.grouped else "loo", sets, remedy, **columns, reliable=reliable)
+    return _result(
+        fit, "logo" if sets.grouped else "loo", sets, remedy, **columns, reliable=reliable
+    )
 
 
 def waic(fit: Fit, arm: str | None) -> Elpd:
@@ -131,7 +139,7 @@ def waic(fit: Fit, arm: str | None) -> Elpd:
     fitted, p = map(np.concatenate, zip(*chunks, strict=True))
     remedy = f"The variance of their log-likelihoods is above {_WAIC_VARIANCE}; use loo()."
     columns = {"elpd": fitted - p, "p": p, "pareto_k": np.nan, "method": "waic"}
-    return _result("waic", sets, remedy, **columns, reliable=p <= _WAIC_VARIANCE)
+    return _result(fit, "waic", sets, remedy, **columns, reliable=p <= _WAIC_VARIANCE)
 
 
 def pit(fit: Fit, arm: str | None, seed: int) -> "pd.Series[float]":

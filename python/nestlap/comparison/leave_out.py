@@ -29,7 +29,7 @@ class Scores:
 
     elpd: Floats
     efficiency: Floats
-    """The share of theta's nodes that is still effective once reweighted; 0 if far from Gaussian."""
+    """The effective share of theta's reweighted nodes, or 0 if the Gaussian is far off."""
     pit: Floats
 
 
