@@ -1,0 +1,6 @@
+"""Settings for the whole suite."""
+
+import signal
+
+# A shell starts a background job with Ctrl-C ignored, and the tests of interrupts would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
