@@ -11,6 +11,8 @@ validation:
   unrecognized_links: warn
   anchors: warn
 
+hooks: [scripts/mkdocs_hooks.py]
+
 plugins:
   - search
   - mkdocstrings:
