@@ -30,8 +30,10 @@ from nestlap.graphs import read_graph
 from nestlap.inference.approximate import laplace, nested_laplace
 from nestlap.inference.control import Control
 from nestlap.inference.dispatch import fit
-from nestlap.inference.exact import exact
+from nestlap.inference.exact import exact, smc
+from nestlap.inference.marginal import imh, nuts
 from nestlap.inference.result import Fit
+from nestlap.inference.variational import vi
 from nestlap.model import Model, joint
 from nestlap.storage import load
 
@@ -58,6 +60,7 @@ __all__ = [
     "get_include",
     "icar",
     "iid",
+    "imh",
     "joint",
     "kronecker",
     "laplace",
@@ -66,6 +69,7 @@ __all__ = [
     "mcmc_diagnostics",
     "mesh",
     "nested_laplace",
+    "nuts",
     "priors",
     "psis",
     "read_graph",
@@ -74,7 +78,9 @@ __all__ = [
     "rw2",
     "s",
     "slopes",
+    "smc",
     "tgmrf",
     "tgmrf_native",
+    "vi",
     "weighted_status",
 ]

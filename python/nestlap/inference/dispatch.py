@@ -8,16 +8,22 @@ from nestlap.errors import ModelError
 from nestlap.inference.approximate import checked, laplace, nested_laplace
 from nestlap.inference.auto import auto
 from nestlap.inference.control import Control
-from nestlap.inference.exact import exact
+from nestlap.inference.exact import exact, smc
+from nestlap.inference.marginal import imh, nuts
 from nestlap.inference.refine import refining
 from nestlap.inference.result import Fit
+from nestlap.inference.variational import vi
 from nestlap.model import Model
 
 _MODES: dict[str, Callable[..., Fit]] = {
     "auto": auto,
     "laplace": laplace,
     "nested_laplace": nested_laplace,
+    "vi": vi,
+    "imh": imh,
+    "nuts": nuts,
     "exact": exact,
+    "smc": smc,
 }
 
 

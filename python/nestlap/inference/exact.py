@@ -11,7 +11,7 @@ from nestlap.diagnostics.report import Finding, Report
 from nestlap.diagnostics.sampling import Run
 from nestlap.errors import ModelError
 from nestlap.inference.approximate import checked
-from nestlap.inference.control import Control, job, settings
+from nestlap.inference.control import Control, job, settings, whole
 from nestlap.inference.kept import FEWEST, Kept
 from nestlap.inference.sampled import Length, SampledFit
 from nestlap.model import Model
@@ -43,7 +43,7 @@ class ExactFit(SampledFit):
         for effect in found["watched"]:
             k = int(np.searchsorted(edges, effect, "right")) - 1
             block = model.blocks[k]
-            self._traced.append(f"{block.name}[{block.levels[effect - edges[k]]}]")
+            self._traced.append(f"the effect {block.name}[{block.levels[effect - edges[k]]}]")
 
     def _target(self) -> Report:
         absent: dict[str, Any] = {}
@@ -61,7 +61,9 @@ class ExactFit(SampledFit):
         )
 
     def _method(self) -> str:
-        return f"Exact MCMC, {self._extent()}"
+        if self.mode == "smc":
+            return f"Sequential Monte Carlo ({self._run.n_draws:,} particles)"
+        return f"Exact MCMC ({self._extent()})"
 
 
 def exact(
@@ -89,3 +91,19 @@ def exact(
     with job(control, seed, "exact") as work:
         found = checked(model).run(lambda core: _core.exact(core, length, bool(keep_draws), work))
     return ExactFit(model, "exact", seed, control, found, length)._announced()
+
+
+def smc(
+    model: Model, *, n_particles: int | None = None, seed: int = 0, control: Control | None = None
+) -> ExactFit:
+    """Tempers particles from the Laplace fit to the exact posterior, and estimates the evidence.
+
+    Args:
+        n_particles: It is rounded up to a multiple of four. The default is from 2,000 to 8,000, as
+            the model can afford, and these move on until their checks pass.
+    """
+    control = settings(control)
+    count = None if n_particles is None else whole(n_particles, "n_particles", 1)
+    with job(control, seed, "smc") as work:
+        found = checked(model).run(lambda core: _core.smc(core, count, work))
+    return ExactFit(model, "smc", seed, control, found, None)._announced()

@@ -5,6 +5,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -16,7 +18,7 @@ from nestlap.diagnostics.reliability import overruled
 from nestlap.diagnostics.report import Report
 from nestlap.diagnostics.sampling import Run, chain_status, with_chains
 from nestlap.diagnostics.status import ConvergenceStatus
-from nestlap.errors import ReliabilityWarning
+from nestlap.errors import ModelError, ReliabilityWarning
 from nestlap.inference.control import whole
 from nestlap.inference.result import Fit
 
@@ -27,6 +29,19 @@ _ENDINGS = {
     "budget": "until the budget ran out",
     "requested": "as asked",
 }
+
+
+def positive(value: object, name: str, limit: float = inf) -> float:
+    """A checked number above zero and below a limit."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < limit:
+        wanted = "a positive number" if limit == inf else f"a number between 0 and {limit:g}"
+        raise ModelError(f"{name} must be {wanted}, not {value!r}.")
+    return float(value)
+
+
+def pilot_points(value: object) -> int:
+    """A checked `pilot_axis_points`."""
+    return whole(value, "pilot_axis_points", 1, 1000)
 
 
 @dataclass(frozen=True)

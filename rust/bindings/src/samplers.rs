@@ -2,12 +2,12 @@
 
 use crate::arrays::{Table, dict, flat, summaries, table};
 use crate::convert::csr;
-use crate::fits::{cloud_dict, snake};
+use crate::fits::{cloud_dict, fit_dict, snake};
 use crate::model::Model;
 use crate::work::Job;
-use nestlap_core::explore::sample::{self, Chains, Length, Sampled};
+use nestlap_core::explore::sample::{self, Chains, Imh, Length, Marginal, Nuts, Sampled, Vi};
 use nestlap_core::posterior::Rows;
-use numpy::{PyArrayMethods, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -91,7 +91,83 @@ fn replay<'py>(
     Ok((table(py, draws.theta, model.0.dim()), table(py, draws.latent, width)))
 }
 
+#[pyfunction]
+fn smc<'py>(
+    py: Python<'py>,
+    model: &Model,
+    n_particles: Option<usize>,
+    job: Job,
+) -> PyResult<Dict<'py>> {
+    let found =
+        job.run(py, |control, monitor| sample::smc(&model.0, n_particles, control, monitor))?;
+    sampled_dict(py, model, found)
+}
+
+fn marginal_dict<'py>(py: Python<'py>, model: &Model, found: Marginal) -> PyResult<Dict<'py>> {
+    let result = fit_dict(py, model, found.fit)?;
+    result.set_item("run", run_dict(py, &found.chains)?)?;
+    Ok(result)
+}
+
+#[pyfunction]
+fn imh<'py>(
+    py: Python<'py>,
+    model: &Model,
+    length: Size,
+    own: (f64, Option<f64>, usize),
+    job: Job,
+) -> PyResult<Dict<'py>> {
+    let (scale, fd_step, pilot_axis_points) = own;
+    let settings = Imh { length: length.into(), scale, fd_step, pilot_axis_points };
+    let found =
+        job.run(py, |control, monitor| sample::imh(&model.0, settings, control, monitor))?;
+    marginal_dict(py, model, found)
+}
+
+/// Its `transitions` have a row per draw: the depth, the step size, and whether it diverged.
+#[pyfunction]
+fn nuts<'py>(
+    py: Python<'py>,
+    model: &Model,
+    length: Size,
+    own: (f64, u64, f64, Option<f64>, usize),
+    job: Job,
+) -> PyResult<Dict<'py>> {
+    let (epsilon, max_depth, target_accept, fd_gradient_step, pilot_axis_points) = own;
+    let length = length.into();
+    let settings =
+        Nuts { length, epsilon, max_depth, target_accept, fd_gradient_step, pilot_axis_points };
+    let (found, transitions) =
+        job.run(py, |control, monitor| sample::nuts(&model.0, settings, control, monitor))?;
+    let rows =
+        transitions.iter().flatten().map(|t| [t.depth as f64, t.epsilon, f64::from(t.divergent)]);
+    let result = marginal_dict(py, model, found)?;
+    result.set_item("transitions", table(py, rows, 3))?;
+    Ok(result)
+}
+
+#[pyfunction]
+fn vi<'py>(
+    py: Python<'py>,
+    model: &Model,
+    own: (usize, usize, f64, usize),
+    job: Job,
+) -> PyResult<Dict<'py>> {
+    let (n_draws, max_lbfgs, lbfgs_tol, pilot_axis_points) = own;
+    let settings = Vi { n_draws, max_lbfgs, lbfgs_tol, pilot_axis_points };
+    let found = job.run(py, |control, monitor| sample::vi(&model.0, settings, control, monitor))?;
+    let result = fit_dict(py, model, found.fit)?;
+    result.set_item("mode", found.mode.into_pyarray(py))?;
+    result.set_item("elbo", found.elbo)?;
+    result.set_item("resampled", table(py, found.resampled, model.0.dim()))?;
+    Ok(result)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(vi, module)?)?;
+    module.add_function(wrap_pyfunction!(imh, module)?)?;
+    module.add_function(wrap_pyfunction!(nuts, module)?)?;
+    module.add_function(wrap_pyfunction!(smc, module)?)?;
     module.add_function(wrap_pyfunction!(exact, module)?)?;
     module.add_function(wrap_pyfunction!(replay, module)?)
 }

@@ -22,6 +22,14 @@ const MAX_NODES: usize = 1000;
 /// How far an even grid reaches from the start on a side that has no wall.
 const REACH: f64 = 2.0;
 
+/// `points` even values between an axis's walls.
+pub(crate) fn nodes(axis: &crate::model::Axis, points: usize) -> Vec<f64> {
+    let lower = if axis.lower.is_finite() { axis.lower } else { axis.init - REACH };
+    let upper = if axis.upper.is_finite() { axis.upper } else { axis.init + REACH };
+    let share = |k: usize| if points == 1 { 0.5 } else { k as f64 / (points - 1) as f64 };
+    (0..points).map(|k| (lower + share(k) * (upper - lower)).min(upper)).collect()
+}
+
 /// `points` even values per axis between its walls, the first axis varying fastest.
 ///
 /// # Errors
@@ -35,18 +43,9 @@ pub fn even_grid(model: &Model, points: usize) -> Result<Vec<Vec<f64>>> {
         "a grid of {points} points on {} axes has {count:.0} cells, and the limit is {MAX_CELLS}; the adaptive grid has no such limit",
         model.dim()
     );
+    let nodes: Vec<_> = model.axes().iter().map(|axis| nodes(axis, points)).collect();
     let cell = |k: usize| {
-        let value = |(j, axis): (usize, &crate::model::Axis)| {
-            let lower = if axis.lower.is_finite() { axis.lower } else { axis.init - REACH };
-            let upper = if axis.upper.is_finite() { axis.upper } else { axis.init + REACH };
-            let share = if points == 1 {
-                0.5
-            } else {
-                (k / points.pow(j as u32) % points) as f64 / (points - 1) as f64
-            };
-            (lower + share * (upper - lower)).min(upper)
-        };
-        model.axes().iter().enumerate().map(value).collect()
+        nodes.iter().zip(0..).map(|(nodes, j)| nodes[k / points.pow(j) % points]).collect()
     };
     Ok((0..count as usize).map(cell).collect())
 }

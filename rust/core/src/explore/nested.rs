@@ -4,7 +4,7 @@ use super::audit::{Bias, audit};
 use super::fit::{Fit, Method, node_budget};
 use super::frame::Frame;
 use super::lattice::{Lattice, MAX_DIM};
-use super::mode::Stop;
+use super::mode::{Peak, Stop};
 use super::whitening::Whitening;
 use super::{importance, outer, survey};
 use crate::dense::reach;
@@ -24,6 +24,11 @@ const NARROW: f64 = 0.15;
 /// The frames around every mode that holds mass, with the anchor at the first.
 pub(crate) fn locate(target: &mut Target<'_>) -> Result<Vec<Frame>> {
     let peaks = survey::modes(target, Stop::ROUGH)?;
+    frames(target, &peaks)
+}
+
+/// The frames around the given modes.
+pub(crate) fn frames(target: &mut Target<'_>, peaks: &[Peak]) -> Result<Vec<Frame>> {
     let flat = vec![0.0; target.dim()];
     let mut frames = Vec::new();
     for peak in peaks.iter().rev() {

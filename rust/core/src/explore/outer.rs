@@ -24,6 +24,8 @@ pub enum Scope {
     Adaptive,
     /// The interpolated distribution that the fit reports.
     Reported,
+    /// The Gaussian that Pathfinder chose, mixed with a wide t.
+    Variational,
 }
 
 /// The Pareto shape of the importance ratios of the integration over `theta`.

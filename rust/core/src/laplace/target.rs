@@ -25,6 +25,8 @@ pub(crate) struct Target<'m> {
     pub anchor: Option<Anchor>,
     /// The half-width of the differences in a gradient.
     pub gradient_step: f64,
+    /// Where a search starts, as `u`, in place of the axes' starting values.
+    pub origin: Option<Vec<f64>>,
     idle: Mutex<Vec<Solver<'m>>>,
 }
 
@@ -40,6 +42,7 @@ impl<'m> Target<'m> {
             jacobian: true,
             anchor: None,
             gradient_step: gradient::STEP,
+            origin: None,
             idle: Mutex::default(),
         })
     }
@@ -50,7 +53,8 @@ impl<'m> Target<'m> {
 
     /// The axes' starting values, as `u`.
     pub fn start(&self) -> Vec<f64> {
-        self.space.free(&self.model.axes().iter().map(|axis| axis.init).collect::<Vec<_>>(), 0.02)
+        let init: Vec<f64> = self.model.axes().iter().map(|axis| axis.init).collect();
+        self.origin.clone().unwrap_or_else(|| self.space.free(&init, 0.02))
     }
 
     /// How many solves fit in a budget of nanoseconds, within a range.
@@ -58,7 +62,8 @@ impl<'m> Target<'m> {
         ((budget / self.model.cost().arithmetic()) as usize).clamp(least, most.max(least))
     }
 
-    fn borrow<T>(&self, parallel: bool, work: impl FnOnce(&mut Solver<'m>) -> T) -> T {
+    /// Runs one task on a spare solver.
+    pub fn borrow<T>(&self, parallel: bool, work: impl FnOnce(&mut Solver<'m>) -> T) -> T {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
         let mut solver =

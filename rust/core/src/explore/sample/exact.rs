@@ -14,6 +14,7 @@ use crate::model::{Design, Model};
 use crate::posterior::{Draws, Rows, Summary};
 use crate::random::{Purpose, Stream, normals, stream};
 use crate::{Control, Error, Monitor, Result};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 /// The first iterations of a warm-up, which may gain energy on their way to the typical set.
@@ -97,6 +98,8 @@ struct Exact<'a, 'm> {
     chains: Vec<Chain>,
     wanted: Wanted<'a>,
     warmed: usize,
+    /// Set when a chain fails, so that the others stop too.
+    failed: AtomicBool,
 }
 
 impl<'a, 'm> Exact<'a, 'm> {
@@ -110,7 +113,16 @@ impl<'a, 'm> Exact<'a, 'm> {
             Chain { position, rng, record: Record::default(), tally: Tally::default() }
         };
         let (chains, tuning) = ((0..chains).map(chain).collect(), Tuning::new(&frames[0]));
-        Self { target, frames, jumps, tuning, chains, wanted, warmed: 0 }
+        Self {
+            target,
+            frames,
+            jumps,
+            tuning,
+            chains,
+            wanted,
+            warmed: 0,
+            failed: AtomicBool::new(false),
+        }
     }
 
     /// Calls `work` on each chain, side by side, with a walker at its position.
@@ -126,6 +138,7 @@ impl<'a, 'm> Exact<'a, 'm> {
             Walker::with(&self.target, solver, |walker| {
                 self.start(walker, &mut chain.position)?;
                 let result = work(self, k, chain, walker);
+                self.failed.fetch_or(result.is_err(), Relaxed);
                 chain.position = walker.position();
                 result
             })
@@ -164,6 +177,9 @@ impl Sampler for Exact<'_, '_> {
             let (model, mut tuning) = (this.target.model, this.tuning);
             let (mut path, mut tunings, mut tallies) = (Vec::new(), Vec::new(), Vec::new());
             for k in this.warmed..this.warmed + iterations {
+                if this.failed.load(Relaxed) {
+                    return Ok((path, (tuning, tallies)));
+                }
                 let slack = if k < RELAXED { 1.0 + 0.002 * model.len() as f64 } else { 0.0 };
                 let (moves, mut tally) = ((&this.jumps, &tuning), Tally::default());
                 walker.advance(moves, (Heat::POSTERIOR, slack), &mut tally, &mut chain.rng)?;
@@ -210,7 +226,7 @@ impl Sampler for Exact<'_, '_> {
                 record.kept.retain(|(position, _)| position % stride == 0);
             }
             let mut x = vec![0.0; model.len()];
-            for _ in 0..draws {
+            for _ in (0..draws).take_while(|_| !this.failed.load(Relaxed)) {
                 walker.advance((&this.jumps, &this.tuning), (Heat::POSTERIOR, 0.0), tally, rng)?;
                 walker.latent(&mut x);
                 record.push(model, this.target.space.theta(&walker.at), &x, keep)?;

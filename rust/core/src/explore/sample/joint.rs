@@ -147,8 +147,7 @@ impl<'m> Walker<'_, 'm> {
         solver: &mut Solver<'m>,
         work: impl FnOnce(&mut Walker<'_, 'm>) -> T,
     ) -> T {
-        target.alone(|spare| {
-            spare.parallel = solver.parallel;
+        target.borrow(solver.parallel, |spare| {
             let (mover, white) =
                 (Mover::new(target.model), Whitened::new(vec![0.0; target.model.len()]));
             let (trial, at) = (white.clone(), Vec::new());

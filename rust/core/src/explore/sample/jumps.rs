@@ -11,20 +11,35 @@ use faer::Scale;
 
 /// The share of a wide t, whose tails bound the ratio of the posterior to the proposal.
 const DEFENCE: f64 = 0.06;
+/// The least share of the lower tails together, and of the upper.
+const TAILS: f64 = 0.06;
 /// The most draws that the shares are fitted to.
 const FITTED: usize = 1000;
 
-/// A mixture of the frames around the Laplace marginal's modes, and of a skew-normal, a t and a
-/// wide t with the moments of the draws.
+/// A mixture of the frames around the Laplace marginal's modes, a skew-normal and two t's with the
+/// moments of the draws, and a t for each of their tails, which lets it follow a curved ridge.
 pub(super) struct Jumps<'f> {
     frames: &'f [Frame],
     /// The mean and covariance of the draws, or at first the Gaussian at the main mode.
     pub whitening: Whitening,
     skewed: SkewNormal,
-    tailed: [StudentT; 2],
+    /// The wide one first.
+    tailed: Vec<StudentT>,
     shares: Vec<f64>,
     /// A multiple of the distance of every proposal from the centre.
     pub scale: f64,
+}
+
+impl Whitening {
+    /// The same with every sd multiplied.
+    pub(super) fn widened(&self, factor: f64) -> Self {
+        Self {
+            centre: self.centre.clone(),
+            root: &self.root * Scale(factor),
+            inverse: &self.inverse * Scale(1.0 / factor),
+            log_det: self.log_det + self.centre.len() as f64 * factor.ln(),
+        }
+    }
 }
 
 impl<'f> Jumps<'f> {
@@ -36,22 +51,15 @@ impl<'f> Jumps<'f> {
     }
 
     fn around(frames: &'f [Frame], whitening: Whitening, skews: &[f64], shares: Vec<f64>) -> Self {
-        let t = |df, width: f64| StudentT {
-            whitening: Whitening {
-                centre: whitening.centre.clone(),
-                root: &whitening.root * Scale(width),
-                inverse: &whitening.inverse * Scale(1.0 / width),
-                log_det: whitening.log_det + skews.len() as f64 * width.ln(),
-            },
-            df,
-        };
-        let (skewed, tailed) = (SkewNormal::new(whitening.clone(), skews), [t(8, 0.95), t(3, 1.4)]);
+        let t = |df, width| StudentT { whitening: whitening.widened(width), df };
+        let (skewed, tailed) =
+            (SkewNormal::new(whitening.clone(), skews), vec![t(3, 1.4), t(8, 0.95)]);
         Self { frames, whitening, skewed, tailed, shares, scale: 1.0 }
     }
 
     fn parts(&self) -> impl Iterator<Item = &dyn Proposal> {
-        let fitted: [&dyn Proposal; 3] = [&self.skewed, &self.tailed[0], &self.tailed[1]];
-        self.frames.iter().map(|frame| frame as &dyn Proposal).chain(fitted)
+        let frames = self.frames.iter().map(|frame| frame as &dyn Proposal);
+        frames.chain([&self.skewed as _]).chain(self.tailed.iter().map(|t| t as _))
     }
 
     fn blend(&self) -> Blend<'_> {
@@ -68,8 +76,18 @@ impl<'f> Jumps<'f> {
             Whitening::new(cloud.mean(), &covariance).unwrap_or_else(|| self.whitening.clone());
         let white = cloud.map(|point| whitening.inward(point));
         let skews: Vec<f64> = (0..d).map(|j| trust * white.expect(|z| z[j].powi(3))).collect();
-        let count = self.shares.len();
-        let mut next = Self::around(self.frames, whitening, &skews, vec![1.0; count]);
+        let mut next = Self::around(self.frames, whitening, &skews, Vec::new());
+        for (j, sign) in (0..d).flat_map(|j| [(j, -1.0), (j, 1.0)]) {
+            let beyond = cloud.points.iter().zip(&white.points).filter(|(_, z)| sign * z[j] > 1.0);
+            let mut tail: Vec<_> = beyond.map(|(point, _)| point.clone()).collect();
+            tail.dedup();
+            if tail.len() > 10 + 4 * d * d {
+                let fitted = Cloud::even(tail).whitening();
+                next.tailed.extend(fitted.map(|whitening| StudentT { whitening, df: 3 }));
+            }
+        }
+        let count = next.parts().count();
+        next.shares = vec![1.0; count];
 
         // The shares of greatest likelihood, by EM.
         let relative = |point: &Vec<f64>| {
@@ -90,7 +108,10 @@ impl<'f> Jumps<'f> {
         // A mode that the warm-up has missed must still be proposed.
         let floor = if self.frames.len() > 1 { 0.05 } else { 0.01 };
         next.shares[..self.frames.len()].iter_mut().for_each(|share| *share = share.max(floor));
-        next.shares[count - 1] = next.shares[count - 1].max(DEFENCE);
+        let (wide, tails) = next.shares[self.frames.len() + 1..].split_at_mut(2);
+        wide[0] = wide[0].max(DEFENCE);
+        // It is far out that a chain sticks, and there the draws are too few to ask for more.
+        tails.iter_mut().for_each(|share| *share = share.max(TAILS / d as f64));
         Self { scale: self.scale, ..next }
     }
 

@@ -16,9 +16,11 @@ const RHAT: f64 = 1.01;
 /// The Monte Carlo error of a reported quantile, in sds, that a cheap run goes on to reach.
 const QUANTILE_ERROR: f64 = 0.07;
 /// The work, in the nanoseconds of [`Model::cost`], up to which a run is cheap.
-const CHEAP: f64 = 5e9;
+pub(super) const CHEAP: f64 = 3e9;
+/// The work up to which a warm-up goes on although the chains have settled.
+const TRIFLE: f64 = 4e7;
 /// The work at which a run of no stated length gives up.
-pub(super) const BUDGET: f64 = 2e11;
+pub(super) const BUDGET: f64 = 4e11;
 /// The share of it that the warm-up may take.
 const WARM_SHARE: f64 = 0.25;
 /// The iterations of all chains together at which a run gives up.
@@ -50,6 +52,11 @@ impl Default for Length {
 }
 
 impl Length {
+    /// The length of the warm-up, if the caller has decided it.
+    pub(super) fn stated_warmup(&self) -> Option<usize> {
+        self.warmup.or(self.n_iter.map(|n_iter| n_iter / 2))
+    }
+
     pub(super) fn check(&self, model: &Model) -> Result<()> {
         require!(self.chains > 0 && self.thin > 0, "chains and thin must be at least 1");
         require!(
@@ -58,7 +65,7 @@ impl Length {
             self.chains
         );
         let Some(n_iter) = self.n_iter else { return Ok(()) };
-        let warmup = self.warmup.unwrap_or(n_iter / 2);
+        let warmup = self.stated_warmup().unwrap_or(0);
         let kept = n_iter.saturating_sub(warmup) / self.thin;
         require!(
             kept >= FEWEST,
@@ -175,7 +182,7 @@ fn share(sampler: &impl Sampler, length: Length) -> f64 {
 /// Warms up in stages that double, and returns the number of iterations.
 pub(super) fn warm_up(sampler: &mut impl Sampler, length: Length) -> Result<usize> {
     let mut done = 0;
-    if let Some(total) = length.warmup.or(length.n_iter.map(|n_iter| n_iter / 2)) {
+    if let Some(total) = length.stated_warmup() {
         for end in [total / 7, 3 * total / 7, total] {
             if end > done {
                 sampler.warm(end - done)?;
@@ -188,7 +195,10 @@ pub(super) fn warm_up(sampler: &mut impl Sampler, length: Length) -> Result<usiz
     loop {
         let settled = sampler.warm(first + done)?;
         done += first + done;
-        if done > first && (settled || (2 * done) as f64 * share(sampler, length) > WARM_SHARE) {
+        let trifling = done < 500 && (done * length.chains) as f64 * sampler.cost() < TRIFLE;
+        if done > first
+            && ((settled && !trifling) || (2 * done) as f64 * share(sampler, length) > WARM_SHARE)
+        {
             return Ok(done);
         }
     }
@@ -259,7 +269,7 @@ impl Shortfall {
         let width = traces[0].columns.len();
         let found: Vec<_> = (0..width).into_par_iter().map(column).collect::<Result<_>>()?;
         let worst = found.into_iter().flatten().reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)));
-        let stuck = traces[0].theta.first().is_some_and(|theta| !theta.is_empty());
+        let stuck = width > 0;
         let (checks, quantiles) = worst.unwrap_or((if stuck { f64::INFINITY } else { 0.0 }, 0.0));
         Ok(Self { checks, quantiles })
     }

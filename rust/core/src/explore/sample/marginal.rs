@@ -1,0 +1,91 @@
+//! What the methods that target the plain Laplace marginal share: their pilot search, and the
+//! latent mixture and scores that follow from their draws.
+
+use super::schedule::Chains;
+use crate::error::require;
+use crate::explore::audit::audit;
+use crate::explore::frame::Frame;
+use crate::explore::mode::{Stop, measure};
+use crate::explore::{Fit, fixed, nested, survey};
+use crate::laplace::Target;
+use crate::posterior::Cloud;
+use crate::{Control, Error, Result};
+
+/// A pilot grid of more cells than this is searched one axis at a time.
+const MAX_PILOT: f64 = 1024.0;
+
+/// Chains on the Laplace marginal of `theta`, and the fit over their draws.
+#[derive(Clone, Debug)]
+pub struct Marginal {
+    /// The draws.
+    pub chains: Chains,
+    /// The latent mixture, and the scores of the Laplace approximation.
+    pub fit: Fit,
+}
+
+impl Marginal {
+    pub(super) fn new(target: &Target<'_>, frames: &[Frame], chains: Chains) -> Result<Self> {
+        Ok(Self { fit: fit(target, frames, chains.cloud())?, chains })
+    }
+}
+
+/// Makes the target start from the best cell of a grid of `points` on each axis, which also shows
+/// before any sampling that the model can be solved.
+pub(super) fn pilot(target: &mut Target<'_>, points: usize) -> Result<()> {
+    require!(points > 0, "pilot_axis_points must be at least 1");
+    let (model, d) = (target.model, target.dim());
+    let best = |mut cells: Vec<Vec<f64>>| -> Result<(Vec<f64>, f64)> {
+        let outcomes = target.solve_draws(&cells)?;
+        let values = outcomes.iter().zip(&cells).map(|(outcome, u)| target.density(*outcome, u));
+        let (k, value) = values
+            .enumerate()
+            .fold((0, f64::NEG_INFINITY), |best, next| if next.1 > best.1 { next } else { best });
+        Ok((cells.swap_remove(k), value))
+    };
+    let free = |theta: &[f64]| target.space.free(theta, 0.02);
+    let mut found = (target.start(), f64::NEG_INFINITY);
+    if d == 0 || (points as f64).powi(d as i32) <= MAX_PILOT {
+        let grid = if d == 0 { Vec::new() } else { fixed::even_grid(model, points)? };
+        found = best([found.0].into_iter().chain(grid.iter().map(|cell| free(cell))).collect())?;
+    } else {
+        for (j, axis) in model.axes().iter().enumerate() {
+            let moved = |value: f64| {
+                let mut theta = target.space.theta(&found.0);
+                theta[j] = value;
+                free(&theta)
+            };
+            let line = fixed::nodes(axis, points).into_iter().map(moved);
+            found = best([found.0.clone()].into_iter().chain(line).collect())?;
+        }
+    }
+    if !found.1.is_finite() {
+        return Err(Error::Fit(format!(
+            "the inner solve failed at the start, {}, and at every cell of the pilot grid. Check that Q is positive definite and the prior finite there, or raise max_iter",
+            model.describe(&target.space.theta(&found.0))
+        )));
+    }
+    target.origin = Some(found.0);
+    Ok(())
+}
+
+/// The frames of the plain marginal, whose settings `plain` has. `step` is that of the differences
+/// behind the curvature at the main mode.
+pub(super) fn frames<'m>(
+    target: &mut Target<'m>,
+    plain: &'m Control,
+    step: Option<f64>,
+) -> Result<Vec<Frame>> {
+    let control = std::mem::replace(&mut target.control, plain);
+    let mut peaks = survey::modes(target, Stop::ROUGH)?;
+    if step.is_some() {
+        measure(target, &mut peaks[0], step)?;
+    }
+    let frames = nested::frames(target, &peaks)?;
+    target.control = control;
+    Ok(frames)
+}
+
+/// The fit over a cloud of `theta`, with the bias that the plain marginal has.
+pub(super) fn fit(target: &Target<'_>, frames: &[Frame], theta: Cloud) -> Result<Fit> {
+    Ok(Fit { bias: Some(audit(target, &frames[0])?.bias), ..Fit::over(target, theta)? })
+}
