@@ -80,7 +80,9 @@ def main():
     for mode, theirs in TULPA.items():
         seconds, rate = timed(cases.periodic_ar1(), mode)
         gain = theirs / seconds if mode == "vi" else rate / theirs
-        print(f"periodic_ar1 {mode:5}{seconds:6.2f} s{rate:8.0f} ESS/s{gain:6.0f}x tulpa", flush=True)
+        print(
+            f"periodic_ar1 {mode:5}{seconds:6.2f} s{rate:8.0f} ESS/s{gain:6.0f}x tulpa", flush=True
+        )
     gains = []
     for name in ("toenail", "epil", "germany"):
         seconds, rate = timed(cases.CASES[name](), "exact")

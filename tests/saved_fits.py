@@ -122,6 +122,9 @@ def closures():
 FITS = {
     "areal": lambda: areal(mode="nested_laplace", grid=3),
     "exact": lambda: areal(mode="exact", n_iter=30, chains=2),
+    "imh": lambda: areal(mode="imh", n_iter=12, chains=2),
+    "nuts": lambda: areal(mode="nuts", n_iter=12, chains=2),
+    "vi": lambda: areal(mode="vi", n_draws=12),
     "times": times,
     "fields": fields,
     "products": products,

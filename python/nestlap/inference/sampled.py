@@ -1,12 +1,15 @@
 """What the fits of all samplers share: their length, their chains and the verdict on them."""
 
+import sys
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from math import inf
 from numbers import Real
+from traceback import walk_stack
 from typing import Self
 
 import numpy as np
@@ -139,6 +142,13 @@ class SampledFit(Fit):
                 f"passed: {self._assess().evidence}. See fit.diagnostics(), and ask for a longer "
                 "run.",
                 ReliabilityWarning,
-                stacklevel=3,
+                stacklevel=_caller(),
             )
         return self
+
+
+def _caller() -> int:
+    """The `stacklevel`, for whoever calls this, of the nearest frame outside the package."""
+    frames = walk_stack(sys._getframe(1))
+    inside = takewhile(lambda f: f[0].f_globals.get("__name__", "").startswith("nestlap."), frames)
+    return 1 + len(list(inside))

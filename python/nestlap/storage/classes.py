@@ -17,7 +17,7 @@ from nestlap.formula import Formula, readers
 from nestlap.formula.design import Design
 from nestlap.formula.expression import Context, Expression
 from nestlap.graphs import Graph
-from nestlap.inference import approximate, posterior, sampled
+from nestlap.inference import approximate, marginal, posterior, sampled, variational
 from nestlap.inference.control import Control
 from nestlap.inference.exact import ExactFit
 from nestlap.inference.kept import Kept
@@ -29,6 +29,9 @@ CLASSES: dict[str, type] = {
     "fit.laplace": approximate.LaplaceFit,
     "fit.nested": approximate.NestedFit,
     "fit.exact": ExactFit,
+    "fit.marginal": marginal.MarginalFit,
+    "fit.nuts": marginal.NutsFit,
+    "fit.variational": variational.VariationalFit,
     "fit.kept": Kept,
     "fit.length": sampled.Length,
     "fit.run": Run,

@@ -194,7 +194,7 @@ pub(super) fn warm_up(sampler: &mut impl Sampler, length: Length) -> Result<usiz
     let first = ((0.02 / share(sampler, length)) as usize).clamp(8, 25);
     loop {
         let settled = sampler.warm(first + done)?;
-        done += first + done;
+        done = 2 * done + first;
         let trifling = done < 500 && (done * length.chains) as f64 * sampler.cost() < TRIFLE;
         if done > first
             && ((settled && !trifling) || (2 * done) as f64 * share(sampler, length) > WARM_SHARE)
