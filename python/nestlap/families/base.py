@@ -38,6 +38,11 @@ class Family(ABC):
         """The link of the first part: identity, log, logit, probit or cloglog."""
 
     @property
+    def in_response_units(self) -> bool:
+        """Whether the first part is known to have the identity link."""
+        return self.link == "identity"
+
+    @property
     def parts(self) -> tuple[str, ...]:
         """The names of the predictors that a unit reads."""
         return ("mean",)

@@ -100,6 +100,10 @@ class Custom(Family):
         return self._link or self._lacks("link", "the response scale")
 
     @property
+    def in_response_units(self) -> bool:
+        return self._link == "identity"
+
+    @property
     def _init(self) -> Floats:
         return np.array([value for _, value, *_ in self.axes])
 

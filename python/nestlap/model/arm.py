@@ -112,7 +112,7 @@ def build_arm(
     own = [{c: given[pre + c] for c in p.columns if pre + c in given} for pre, p in pairs]
     linear = [_linear(p.X, p.offset, p.columns, q) for p, q in zip(predictors, own, strict=True)]
     offset = linear[0][1] if len(linear) == 1 else np.column_stack([each for _, each in linear])
-    if family.link == "identity":
+    if family.in_response_units:
         check_size(response.y[counted], f"The response {name}")
     scales = family.predictor_scale(response, offset)
 
