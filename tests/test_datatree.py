@@ -11,7 +11,7 @@ import saved_fits
 from scipy import special, stats
 
 pytest.importorskip("xarray")
-MODES = {"nested_laplace": {}, "exact": {"n_iter": 600}}
+MODES = {"nested_laplace": {}, "exact": {"n_iter": 600}, "nuts": {"n_iter": 600}}
 
 
 @cache
@@ -43,6 +43,9 @@ def test_the_groups_are_labelled_and_come_from_the_same_draws(mode):
         names, chains = fit.chains()
         np.testing.assert_allclose(posterior["herd.sd"], chains[..., names.index("herd.sd")])
         assert tree["sample_stats"]["acceptance_rate"].shape == chains.shape[:2]
+        if mode == "nuts":
+            assert tree["sample_stats"]["diverging"].sum() == fit.n_divergent
+            np.testing.assert_array_equal(tree["sample_stats"]["tree_depth"], fit.tree_depth)
         assert fit.to_datatree(100)["posterior"].sizes["draw"] == 100 // len(chains)
 
 

@@ -73,10 +73,9 @@ def sids_terms():
 MODES = ["nested_laplace", "exact"]
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", [*MODES, "imh", "smc"])
 def test_cbpp_matches_refits(cbpp_terms, mode):
     found = cbpp(mode=mode).loo()
-    print(found, found.elpd, cbpp_terms.sum())
     assert abs(found.elpd - cbpp_terms.sum()) < 1
     assert np.abs(found.pointwise.elpd - cbpp_terms).max() < 0.4
     assert found.se == pytest.approx(np.sqrt(56) * cbpp_terms.std(ddof=1), rel=0.05)
@@ -85,7 +84,6 @@ def test_cbpp_matches_refits(cbpp_terms, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_sids_matches_refits_where_importance_sampling_fails(sids_terms, mode):
     found = sids(mode=mode).loo()
-    print(found, found.elpd, sids_terms.sum())
     assert abs(found.elpd - sids_terms.sum()) < 1
     assert (found.pareto_k > 0.7).any()
     assert "psis" not in set(found.pointwise.method[found.pareto_k > 0.5])
@@ -97,7 +95,6 @@ def test_whole_herds_match_refits(mode):
     expected = refitted(cbpp, data, "incidence", data.herd, binomial, 8000)
     fit = cbpp(mode=mode)
     found = fit.loo(data.herd)
-    print(found, found.elpd, expected.sum())
     assert list(found.pointwise.index) == list(data.herd.unique())
     assert abs(found.elpd - expected.sum()) < 0.6
     assert fit.loo("herd").elpd == found.elpd

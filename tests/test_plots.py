@@ -41,6 +41,15 @@ def test_marginals_draw_the_priors_and_posteriors():
         assert np.sqrt(np.cov(x, aweights=y, bias=True)) == pytest.approx(row["sd"], rel=0.05)
 
 
+def test_the_prior_of_a_parameter_of_several_axes_is_its_marginal():
+    """With no response observed, the posterior is the prior."""
+    x = np.arange(12.0) % 4
+    block = nl.slopes(np.arange(12) // 4, np.column_stack([np.ones(12), x]), name="g")
+    fit = nl.nested_laplace(nl.Model(np.full(12, np.nan), None, block, family="poisson"))
+    (x, y), (at, prior) = (line.get_data() for line in fit.plot.marginals("g.sd[0]").axes[0].lines)
+    np.testing.assert_allclose(prior[1:], np.interp(at, x, y)[1:], atol=0.15 * y.max())
+
+
 def test_effects():
     fit = fitted("fields")
     table, ax = fit.latent("t"), fit.plot.effect("t")

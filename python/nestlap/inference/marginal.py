@@ -58,6 +58,7 @@ class NutsFit(MarginalFit):
         trees: Floats = found["transitions"].reshape(len(self._run.values), -1, 3)
         self.tree_depth = trees[..., 0].astype(np.intp)
         self.epsilon, self.n_divergent = float(trees[:, -1, 1].mean()), int(trees[..., 2].sum())
+        self._diverging = trees[..., 2] > 0
 
     def _method(self) -> str:
         return f"NUTS on the Laplace marginal ({self._extent()})"

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _MAX_PANELS = 36
 _MAX_AXES = 6
+_PRIOR_DRAWS = 100_000
 
 
 def _chosen(names: Sequence[str], pars: Sequence[str] | None) -> list[str]:
@@ -47,23 +48,42 @@ def _coefficients(fit: Fit) -> Floats:
     return spread(found, 20_000 if isinstance(fit._posterior, Mixture) else len(found.weights))[1]
 
 
-def _prior(fit: Fit, axis: int) -> tuple[Floats, Floats]:
-    """A hyperparameter's prior density on the reported scale, with the others at their means."""
+def _slice(fit: Fit, core: _core.Model, axis: int) -> tuple[Floats, Floats]:
+    """Points along one axis through the posterior mean, and the prior's mass between them."""
+    (*_, lower, upper), sd = core.axes()[axis], fit.theta_sd[axis] or 0.1
+    reach = np.arcsinh(max(20 / sd, 20))
+    steps = fit.theta_mean[axis] + sd * np.sinh(np.linspace(-reach, reach, 801))
+    edges = np.unique(steps.clip(lower, upper))
+    points = np.tile(fit.theta_mean, (len(edges), 1))
+    points[:, axis] = edges
+    logs = np.array([core.log_prior(point) for point in (points[1:] + points[:-1]) / 2])
+    mass = np.nan_to_num(np.exp(logs - np.nanmax(logs))) * np.diff(edges)
+    return points, mass / mass.sum()
 
-    def along(core: _core.Model) -> tuple[Floats, Floats]:
-        (*_, lower, upper), sd = core.axes()[axis], fit.theta_sd[axis] or 0.1
-        reach = np.arcsinh(max(20 / sd, 20))
-        steps = fit.theta_mean[axis] + sd * np.sinh(np.linspace(-reach, reach, 801))
-        edges = np.unique(steps.clip(lower, upper))
-        points = np.tile(fit.theta_mean, (len(edges), 1))
-        points[:, axis] = edges
-        with np.errstate(all="ignore"):
-            logs = np.array([core.log_prior(point) for point in (points[1:] + points[:-1]) / 2])
-            mass = np.nan_to_num(np.exp(logs - np.nanmax(logs))) * np.diff(edges)
-            values = _core.report(core, points)[:, axis]
-            return (values[1:] + values[:-1]) / 2, mass / mass.sum() / np.abs(np.diff(values))
 
-    return fit.model.run(along)
+def _prior(fit: Fit, place: int, x: Floats) -> tuple[Floats, Floats]:
+    """A hyperparameter's prior density on the reported scale, at least over the range of `x`."""
+
+    def find(core: _core.Model) -> tuple[Floats, Floats]:
+        nudged = _core.report(core, fit.theta_mean + 0.01 * np.eye(len(fit.theta_names)))[:, place]
+        axes = np.flatnonzero(nudged != _core.report(core, fit.theta_mean[None])[0, place])
+        if len(axes) <= 1:
+            points, mass = _slice(fit, core, axes[0] if len(axes) else place)
+            values = _core.report(core, points)[:, place]
+            return (values[1:] + values[:-1]) / 2, mass / np.abs(np.diff(values))
+        # It is a function of several axes, as the sds of centred slopes are, so draw them.
+        draws, rng = np.tile(fit.theta_mean, (_PRIOR_DRAWS, 1)), np.random.default_rng(0)
+        for axis in axes:
+            points, mass = _slice(fit, core, axis)
+            below = np.append(0, np.cumsum(mass))
+            draws[:, axis] = np.interp(rng.random(_PRIOR_DRAWS), below, points[:, axis])
+        values = _core.report(core, draws)[:, place]
+        span = (x[0], x[-1]) if fit.theta_sd.any() else np.nanquantile(values, [0, 0.99])
+        counts, edges = np.histogram(values, 16, (span[0], span[1]))
+        return (edges[1:] + edges[:-1]) / 2, counts / (_PRIOR_DRAWS * np.diff(edges))
+
+    with np.errstate(all="ignore"):
+        return fit.model.run(find)
 
 
 def marginals(fit: Fit, pars: Sequence[str] | None) -> "Figure":
@@ -88,7 +108,7 @@ def marginals(fit: Fit, pars: Sequence[str] | None) -> "Figure":
             prior = x, np.exp(-0.5 * ((x - centre) / scale) ** 2) / (scale * np.sqrt(2 * np.pi))
         else:
             x, y = density(reported[:, place - p], fit._theta.weights)
-            prior = _prior(fit, place - p)
+            prior = _prior(fit, place - p, x)
         if sd > 0:
             ax.plot(x, y, color=BLUE, label="posterior")
             inside = (x >= low) & (x <= high)
