@@ -13,10 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import nestlap as nl
 import numpy as np
 import pandas as pd
-
-import nestlap as nl
 
 TULPA = {"imh": 10.6, "nuts": 1.7, "vi": 10.5}
 """tulpa 0.1.12 on periodic_ar1: effective draws per second, and the seconds of vi."""

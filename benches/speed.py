@@ -92,7 +92,9 @@ def workloads():
     rows = {}
     for name, make in WORKLOADS.items():
         build, job = make(), (nl.Control(), 0, None)
-        solves, factors = build().run(lambda c, j=job: _core.nested_laplace(c, None, True, j))["work"]
+        solves, factors = build().run(lambda c, j=job: _core.nested_laplace(c, None, True, j))[
+            "work"
+        ]
         one, two = seconds(build, 1), seconds(build, 2)
         rows[name] = {"1 thread": one, "2 threads": two, "gain": one / two, "solves": solves}
         rows[name]["factorisations per solve"] = factors / solves

@@ -1,5 +1,7 @@
 """The default mode keeps, mends or replaces the nested Laplace fit."""
 
+from functools import partial
+
 import nestlap as nl
 import numpy as np
 import pytest
@@ -58,7 +60,7 @@ def test_a_large_bias_on_a_large_model_is_tilted_away():
     np.testing.assert_allclose(mended.summary()["sd"], spread, rtol=0.1)
 
 
-@pytest.mark.parametrize("mode", [nl.fit, nl.laplace, nl.nested_laplace])
+@pytest.mark.parametrize("mode", [nl.laplace, partial(nl.fit, mode="laplace")])
 def test_our_own_mesh_is_refined_and_a_users_is_flagged(mode):
     rng = np.random.default_rng(0)
     points = rng.random((400, 2))

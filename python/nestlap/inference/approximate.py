@@ -18,6 +18,7 @@ from nestlap.diagnostics.status import ConvergenceStatus
 from nestlap.errors import ModelError
 from nestlap.inference.control import Control, job, settings, whole
 from nestlap.inference.posterior import Cloud, Mixture
+from nestlap.inference.refine import fitting
 from nestlap.inference.result import Fit
 from nestlap.model import Model
 
@@ -124,15 +125,6 @@ class LaplaceFit(ApproximateFit):
         return "Laplace approximation at one theta"
 
 
-def checked(model: Model) -> Model:
-    """The model, if it is one."""
-    if not isinstance(model, Model):
-        raise ModelError(
-            f"Expected an nl.Model, not {type(model).__name__}; nl.fit takes formulas."
-        )
-    return model
-
-
 def _points(values: Any, model: Model, what: str) -> Floats:
     """Values of theta as rows, from an array or from anything that names the axes."""
     names = model.theta_names
@@ -154,20 +146,22 @@ def _points(values: Any, model: Model, what: str) -> Floats:
     return points
 
 
+@fitting
 def laplace(
     model: Model, *, theta: ArrayLike | None = None, seed: int = 0, control: Control | None = None
 ) -> LaplaceFit:
     """One Gaussian for the latent field, at the mode of theta or at the `theta` given."""
     control = settings(control)
-    points = None if theta is None else _points(theta, checked(model), "theta")
+    points = None if theta is None else _points(theta, model, "theta")
     if points is not None and len(points) > 1:
         raise ModelError(f"theta must be one point, not {len(points)}; grid= takes several.")
     point = None if points is None else points[0]
     with job(control, seed, "laplace") as work:
-        found = checked(model).run(lambda core: _core.laplace(core, point, work))
+        found = model.run(lambda core: _core.laplace(core, point, work))
     return LaplaceFit(model, "laplace", seed, control, found)
 
 
+@fitting
 def nested_laplace(
     model: Model, *, grid: str | ArrayLike = "auto", seed: int = 0, control: Control | None = None
 ) -> NestedFit:
@@ -182,10 +176,8 @@ def nested_laplace(
         if grid != "auto":
             raise ModelError(f"grid must be 'auto', a number of points or a matrix, not {grid!r}.")
     else:
-        cells = (
-            whole(grid, "grid", 1) if np.isscalar(grid) else _points(grid, checked(model), "grid")
-        )
-    return integrate(checked(model), cells, False, seed, settings(control))
+        cells = whole(grid, "grid", 1) if np.isscalar(grid) else _points(grid, model, "grid")
+    return integrate(model, cells, False, seed, settings(control))
 
 
 def integrate(

@@ -8,23 +8,33 @@ from nestlap.diagnostics.report import Report
 from nestlap.inference.approximate import integrate
 from nestlap.inference.control import Control, settings
 from nestlap.inference.exact import exact
+from nestlap.inference.marginal import imh, nuts
+from nestlap.inference.refine import fitting
 from nestlap.inference.result import Fit
 from nestlap.model import Model
 
+_INDEPENDENT = 5
+"""The most hyperparameters for which independent proposals are accepted often enough."""
 _SMALL = 20_000
 """Up to this many rows and effects, sampling takes seconds, and a slight doubt is worth it."""
 
 
+@fitting
 def auto(model: Model, *, seed: int = 0, control: Control | None = None) -> Fit:
-    """Nested Laplace if it can be trusted, mended by a tilt if that will do, and else exact."""
+    """Nested Laplace if it can be trusted, mended by a tilt if that will do, and else sampled."""
     control = settings(control)
     fit: Fit
     fit = first = integrate(model, None, True, seed, control)
     report = first._assess()
     size = sum(len(arm.observed) for arm in model.arms) + sum(b.n_latent for b in model.blocks)
-    if doubts := _faults(report, first._scores["outer"]) or (_doubts(report) if size <= _SMALL else []):
-        fit = exact(model, seed=seed, control=control)
-        reason = f"exact sampling, because nested Laplace fell short. {'. '.join(doubts)}."
+    if doubts := _faults(report, first._scores["outer"]) or (
+        _doubts(report) if size <= _SMALL else []
+    ):
+        # With a Gaussian likelihood the Laplace step is exact, and only theta needs sampling.
+        over_theta = imh if len(model.theta_names) <= _INDEPENDENT else nuts
+        remedy = over_theta if first._scores["bias"]["size"] == 0 == report.laplace_bias else exact
+        fit = remedy(model, seed=seed, control=control)
+        reason = f"{fit.mode} sampling, because nested Laplace fell short. {'. '.join(doubts)}."
     elif report.laplace_bias_removed > 0:
         reason = (
             f"nested Laplace, with a measured bias of {report.laplace_bias_removed:.2f} sd taken "
@@ -54,7 +64,11 @@ def _doubts(report: Report) -> list[str]:
     """Scores within their good bands that still put a tenth of an sd at risk."""
     limits = [
         (report.laplace_bias, 0.08, "A posterior mean may be off by {:.2f} sd"),
-        (report.laplace_sd_error, 0.07, "A posterior sd may be off by {:.0%}"),
+        (
+            report.laplace_bias + 2 * report.laplace_sd_error,
+            0.15,
+            "A quantile may be off by {:.2f} sd",
+        ),
         (report.inner_skew_max, 0.35, "A coefficient has a skewness of {:.2f}"),
         (report.field_skew_max, 0.7, "An effect has a skewness of {:.2f}"),
     ]

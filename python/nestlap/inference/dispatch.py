@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from nestlap.errors import ModelError
-from nestlap.inference.approximate import checked, laplace, nested_laplace
+from nestlap.inference.approximate import laplace, nested_laplace
 from nestlap.inference.auto import auto
 from nestlap.inference.control import Control
 from nestlap.inference.exact import exact, smc
 from nestlap.inference.marginal import imh, nuts
-from nestlap.inference.refine import refining
 from nestlap.inference.result import Fit
 from nestlap.inference.variational import vi
 from nestlap.model import Model
@@ -58,4 +57,4 @@ def fit(
         model = Model.from_formula(model, data, **{name: arguments.pop(name) for name in own})
     elif data is not None:
         raise ModelError("A model holds its own data; pass data only with a formula.")
-    return refining(run)(checked(model), seed=seed, control=control, **arguments)
+    return run(model, seed=seed, control=control, **arguments)

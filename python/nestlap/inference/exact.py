@@ -10,9 +10,9 @@ from nestlap.diagnostics.reliability import declined
 from nestlap.diagnostics.report import Finding, Report
 from nestlap.diagnostics.sampling import Run
 from nestlap.errors import ModelError
-from nestlap.inference.approximate import checked
 from nestlap.inference.control import Control, job, settings, whole
 from nestlap.inference.kept import FEWEST, Kept
+from nestlap.inference.refine import fitting
 from nestlap.inference.sampled import Length, SampledFit
 from nestlap.model import Model
 
@@ -66,6 +66,7 @@ class ExactFit(SampledFit):
         return f"Exact MCMC ({self._extent()})"
 
 
+@fitting
 def exact(
     model: Model,
     *,
@@ -89,10 +90,11 @@ def exact(
     if keep_draws not in (True, False):
         raise ModelError(f"keep_draws must be True or False, not {keep_draws!r}.")
     with job(control, seed, "exact") as work:
-        found = checked(model).run(lambda core: _core.exact(core, length, bool(keep_draws), work))
+        found = model.run(lambda core: _core.exact(core, length, bool(keep_draws), work))
     return ExactFit(model, "exact", seed, control, found, length)._announced()
 
 
+@fitting
 def smc(
     model: Model, *, n_particles: int | None = None, seed: int = 0, control: Control | None = None
 ) -> ExactFit:
@@ -105,5 +107,5 @@ def smc(
     control = settings(control)
     count = None if n_particles is None else whole(n_particles, "n_particles", 1)
     with job(control, seed, "smc") as work:
-        found = checked(model).run(lambda core: _core.smc(core, count, work))
+        found = model.run(lambda core: _core.smc(core, count, work))
     return ExactFit(model, "smc", seed, control, found, None)._announced()

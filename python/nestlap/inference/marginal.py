@@ -12,8 +12,9 @@ from nestlap import _core
 from nestlap._types import Floats, Ints
 from nestlap.diagnostics.report import Report
 from nestlap.diagnostics.sampling import Run
-from nestlap.inference.approximate import ApproximateFit, checked
+from nestlap.inference.approximate import ApproximateFit
 from nestlap.inference.control import Control, job, settings, whole
+from nestlap.inference.refine import fitting
 from nestlap.inference.sampled import Length, SampledFit, pilot_points, positive
 from nestlap.model import Model
 
@@ -64,6 +65,7 @@ class NutsFit(MarginalFit):
         return f"NUTS on the Laplace marginal ({self._extent()})"
 
 
+@fitting
 def imh(
     model: Model,
     *,
@@ -92,10 +94,11 @@ def imh(
     step = None if fd_step is None else positive(fd_step, "fd_step")
     own = positive(scale, "scale"), step, pilot_points(pilot_axis_points)
     with job(control, seed, "imh") as work:
-        found = checked(model).run(lambda core: _core.imh(core, length, own, work))
+        found = model.run(lambda core: _core.imh(core, length, own, work))
     return MarginalFit(model, "imh", seed, control, found)._announced()
 
 
+@fitting
 def nuts(
     model: Model,
     *,
@@ -125,7 +128,7 @@ def nuts(
         pilot_axis_points: The points on each axis of the grid that the search starts from.
     """
     control, length = settings(control), Length(n_iter, warmup, chains)
-    first = 0.2 / sqrt(len(checked(model).theta_names) or 1) if epsilon is None else epsilon
+    first = 0.2 / sqrt(len(model.theta_names) or 1) if epsilon is None else epsilon
     own = (
         positive(first, "epsilon"),
         whole(max_depth, "max_depth", 1, 20),

@@ -1,54 +1,64 @@
-"""Fits again on a finer discretisation when one of our own choosing proves too coarse."""
+"""What comes before and after every mode: a finer discretisation, and doubts about a coarse one."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
-from nestlap.inference import approximate
-from nestlap.inference.control import settings
+from nestlap import _core
+from nestlap._types import Floats
+from nestlap.errors import ModelError
+from nestlap.inference.control import Control, job, settings
 from nestlap.inference.result import Fit
 from nestlap.model import Model
 from nestlap.priors import Fixed
 
-P = ParamSpec("P")
-F = TypeVar("F", bound=Fit)
+Mode = TypeVar("Mode", bound=Callable[..., Fit])
 
 _ROUNDS = 3
 
 
-def _estimates(fit: Fit) -> dict[str, float]:
-    """Posterior medians by name, and a noise sd that is known."""
-    priors = [getattr(arm.family, "sigma_prior", None) for arm in fit.model.arms]
-    known = dict(("sigma", prior.value) for prior in priors if isinstance(prior, Fixed))
-    names = [*fit.model.coef_names, *fit.model.reported_names]
-    return known | dict(zip(names, fit._parameters[:, 3].tolist(), strict=True))
+def _estimates(model: Model, summaries: Floats) -> dict[str, float]:
+    """The hyperparameters' posterior medians by name, and a noise sd that is known."""
+    estimates = dict(zip(model.reported_names, summaries[:, 3].tolist(), strict=True))
+    for arm in model.arms:
+        if isinstance(prior := getattr(arm.family, "sigma_prior", None), Fixed):
+            estimates.setdefault("sigma", prior.value)
+    return estimates
 
 
-def _refined(model: Model, options: dict[str, Any]) -> Model:
-    """The model once pilot fits at the mode ask for no finer block."""
-    control = replace(settings(options.get("control")), diagnose_skew=False)
-    for _ in range(_ROUNDS):
-        if not any(block.refinable for block in model.blocks):
-            break
-        estimates = _estimates(approximate.laplace(model, control=control))
-        finer = [block.refined(estimates) for block in model.blocks]
-        if all(block is None for block in finer):
-            break
-        model = model.with_blocks(
-            [new or old for new, old in zip(finer, model.blocks, strict=True)]
-        )
-    return model
+def _finer(model: Model, control: Control) -> Model | None:
+    """The model with the finer blocks that a pilot fit at the mode asks for, if it asks."""
+    if not any(block.refinable for block in model.blocks):
+        return None
+    with job(replace(control, diagnose_skew=False), 0, "pilot") as work:
+        pilot = model.run(lambda core: _core.laplace(core, None, work))
+    estimates = _estimates(model, pilot["hyperparameters"])
+    finer = [block.refined(estimates) for block in model.blocks]
+    if all(block is None for block in finer):
+        return None
+    return model.with_blocks([new or old for new, old in zip(finer, model.blocks, strict=True)])
 
 
-def refining(mode: Callable[Concatenate[Model, P], F]) -> Callable[Concatenate[Model, P], F]:
-    """The mode, preceded by any refinement and followed by the blocks' concerns."""
+def fitting(function: Mode) -> Mode:
+    """Makes a function of a model a mode of fitting.
 
-    @wraps(mode)
-    def run(model: Model, *arguments: P.args, **options: P.kwargs) -> F:
-        fit = mode(_refined(approximate.checked(model), options), *arguments, **options)
-        estimates = _estimates(fit)
+    A mesh or a set of nodes of our own choosing is refined first if it proves too coarse, and the
+    fit carries what its blocks still have against the estimates.
+    """
+
+    @wraps(function)
+    def run(model: Model, **options: Any) -> Fit:
+        if not isinstance(model, Model):
+            kind = type(model).__name__
+            raise ModelError(f"Expected an nl.Model, not {kind}; nl.fit also takes a formula.")
+        for _ in range(_ROUNDS):
+            if (finer := _finer(model, settings(options.get("control")))) is None:
+                break
+            model = finer
+        fit = function(model, **options)
+        estimates = _estimates(model, fit._parameters[len(model.coef_names) :])
         fit.concerns = [text for block in fit.model.blocks for text in block.concerns(estimates)]
         return fit
 
-    return run  # type: ignore[return-value]
+    return cast(Mode, run)

@@ -5,8 +5,9 @@ from typing import Any
 
 from nestlap import _core
 from nestlap._types import Floats
-from nestlap.inference.approximate import ApproximateFit, checked
+from nestlap.inference.approximate import ApproximateFit
 from nestlap.inference.control import Control, job, settings, whole
+from nestlap.inference.refine import fitting
 from nestlap.inference.sampled import pilot_points, positive
 from nestlap.model import Model
 
@@ -36,6 +37,7 @@ class VariationalFit(ApproximateFit):
         return f"Pathfinder on the Laplace marginal ({len(self._theta.weights):,} draws)"
 
 
+@fitting
 def vi(
     model: Model,
     *,
@@ -62,5 +64,5 @@ def vi(
         pilot_points(pilot_axis_points),
     )
     with job(control, seed, "vi") as work:
-        found = checked(model).run(lambda core: _core.vi(core, own, work))
+        found = model.run(lambda core: _core.vi(core, own, work))
     return VariationalFit(model, seed, control, found)

@@ -16,6 +16,8 @@ use crate::random::{Purpose, Stream, hypercube, normals, scores, stream};
 /// A series that expects less bias than this is not checked by sampling. It is less sure of a
 /// posterior so wide that its tails may owe their shape to the error, which takes a third of this.
 const DOUBT: f64 = 0.06;
+/// From this ratio of the series on, the sds of the coefficients are in doubt too.
+const MILD: f64 = 0.3;
 /// The Monte Carlo error, in sds, at which an audit is content.
 const PRECISION: f64 = 0.025;
 /// An error that is surely below this needs no more precision.
@@ -31,7 +33,7 @@ pub struct Bias {
     pub value: f64,
     /// Its Monte Carlo error, if it was measured by sampling and not read off the series.
     pub error: Option<f64>,
-    /// The largest relative error in an sd of `theta`, where it was measured.
+    /// The largest relative error in an sd of `theta` or a coefficient, where it was measured.
     pub spread: f64,
     /// The cautious guess that the series gives, which decides whether to measure.
     pub series: f64,
@@ -78,7 +80,7 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     let mut bias = Bias::from_series(frame.doubt, size, frame.corrected);
     let spread = reach(&frame.whitening.sds());
     let doubt = if spread > 0.4 { DOUBT / 3.0 } else { DOUBT };
-    if model.is_quadratic() || (bias.value < doubt && target.control.correct) {
+    if model.is_quadratic() || (bias.value < doubt && size < MILD && target.control.correct) {
         return Ok(Audit::of(bias));
     }
 
@@ -133,17 +135,18 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     (bias.value, bias.error) = (outer.max(reach(&mean[d..])), Some(reach(&errors)));
     // A score that grows along an axis widens it: the sd changes by half the mean of z times it.
     let count = samples.iter().map(Vec::len).sum::<usize>() as f64;
-    for j in 0..d {
+    for j in 0..width {
+        let place = |s: &[f64], z: &[f64]| if j < d { z[j] } else { s[j + width - d] };
         let terms = || {
             samples
                 .iter()
                 .zip(&places)
-                .flat_map(|(chain, z)| chain.iter().map(move |s| 0.5 * z[j] * s[j]))
+                .flat_map(|(chain, z)| chain.iter().map(move |s| 0.5 * place(s, z) * s[j]))
         };
         let change = terms().sum::<f64>() / count;
         let noise =
             1.5 * terms().map(|term| (term - change).powi(2)).sum::<f64>() / (count * count);
-        bias.spread = bias.spread.max((change * change - 4.0 * noise).max(0.0).sqrt());
+        bias.spread = bias.spread.max((change * change - 3.0 * noise).max(0.0).sqrt());
     }
     // The mean of an sd moves with the width of its log too.
     bias.value = bias.value.max(outer + bias.spread * spread.min(1.0));
@@ -167,7 +170,7 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
 }
 
 /// Moves `u` at one point. Each sample holds the score that the log density lacks along each
-/// whitened axis, and then the error in each whitened coefficient.
+/// whitened axis, the same for each whitened coefficient, and that coefficient less its mean.
 fn chain(
     target: &Target<'_>,
     frame: &Frame,
@@ -217,6 +220,7 @@ fn chain(
         if target.control.correct {
             axpy(-1.0, &reported[n..], &mut sample[d..]);
         }
+        sample.extend(state.u[n..].iter().zip(&reported[n..]).map(|(u, mean)| u - mean));
         samples.push(sample);
         kept.push((state.u.clone(), state.remainder));
     }

@@ -4,11 +4,11 @@ use super::audit::Bias;
 use super::cells::Grid;
 use super::inner::{Inner, probe};
 use super::outer::OuterK;
-use crate::Result;
 use crate::diagnostics::{Reason, Score};
 use crate::laplace::Moments;
 use crate::laplace::Target;
 use crate::posterior::{Cloud, Components, Link, Mixture, Summary};
+use crate::{Error, Result};
 
 /// How the integration over `theta` was done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,8 +82,15 @@ impl Fit {
         let heaviest = (0..components.weights.len())
             .max_by(|&a, &b| components.weights[a].total_cmp(&components.weights[b]));
         let skews = &components.moments[heaviest.unwrap_or(0)].skew;
+        let summaries = components.summarise(Link::Identity, target.monitor)?;
+        if summaries.iter().any(|s| (s.mean + s.sd + s.quantiles.iter().sum::<f64>()).is_nan()) {
+            let at = target.model.describe(&latent.centre);
+            return Err(Error::Fit(format!(
+                "the latent summaries overflow near {at}; the posterior may be improper, so use priors that keep its variances away from zero and infinity"
+            )));
+        }
         Ok(Self {
-            summaries: components.summarise(Link::Identity, target.monitor)?,
+            summaries,
             hyperparameters: theta.reported(target.model)?,
             field_skew: crate::dense::reach(&skews[target.model.n_coefficients()..]),
             inner: inner.unwrap_or_else(|| probe(target, &latent.centre, skews))?,

@@ -4,9 +4,9 @@
 //! posterior is narrow or the correction slight, it is computed on these walks alone, and the sum
 //! of its curves along the axes carries it elsewhere.
 
-use super::mode::visit;
+use super::mode::{improper, visit};
 use super::profile::Profile;
-use super::survey::improper;
+
 use super::whitening::Whitening;
 use crate::Result;
 use crate::curve::Curve;
@@ -200,7 +200,13 @@ impl Frame {
             if depth > DEPTH || stride < 3e-3 * here.z.abs() {
                 return Ok(stops);
             }
-            if stops.len() > 40 { return if stride > 10.0 { Err(improper(target, direction, here.z)) } else { Ok(stops) }; }
+            if stops.len() > 40 {
+                return if stride > 10.0 {
+                    Err(improper(target, direction, here.z))
+                } else {
+                    Ok(stops)
+                };
+            }
             // Aim at even steps of the signed root of the fall, which are even steps of a Gaussian.
             let root = (2.0 * depth).sqrt();
             let stride = stride * (STRIDE / (root - behind.1).max(1e-9)).clamp(0.5, 2.0);

@@ -8,6 +8,10 @@ use faer::{Mat, Side};
 
 /// The most numbers that the anchor's second derivatives may hold.
 const MAX_BENDS: usize = 50_000_000;
+/// A log density beyond this has too few digits after the point.
+const UNRESOLVED: f64 = 1e13;
+/// A distance that, on a log scale, no plausible hyperparameter is from its start.
+const FAR: f64 = 100.0;
 
 /// A point of a climb, with the Gaussian that the climb has learned by then.
 #[derive(Clone, Debug)]
@@ -110,7 +114,9 @@ pub(crate) fn climb(target: &mut Target<'_>, from: Peak, stop: Stop) -> Result<V
             axpy(length, &direction, &mut u);
             match visit(target, &u, |value| value >= here.value + 1e-4 * length * rise)? {
                 (_, Some(next)) => break next,
-                _ if length * rise < 1e-6 => return Ok(path),
+                _ if length * rise < 1e-6 || length < 1e-12 * full || (length * rise).is_nan() => {
+                    return Ok(path);
+                }
                 (value, None) => {
                     length *=
                         (0.5 * rise * length / (rise * length + here.value - value)).clamp(0.1, 0.5)
@@ -149,10 +155,29 @@ pub(crate) fn ascend(target: &mut Target<'_>, start: &[f64], stop: Stop) -> Resu
                 stop.steps
             )));
         }
+        if peak.value.abs() > UNRESOLVED {
+            let at = target.model.describe(&target.space.theta(&peak.u));
+            return Err(Error::Fit(format!(
+                "the log density is {:.1e} at {at}, too large for its changes to be resolved; check the scale of the data, the weights and the priors",
+                peak.value
+            )));
+        }
         measure(target, &mut peak, None)?;
         if peak.decrement() < 6.0 * stop.within {
-            break;
+            return Ok(Some(peak));
         }
+    }
+    // The climb ended at a cliff. Far from the start, that is where the arithmetic overflows.
+    let runaway = |j: usize| {
+        if (peak.u[j] - start[j]).abs() > FAR && peak.slope[j].abs() > 0.1 {
+            peak.u[j] - start[j]
+        } else {
+            0.0
+        }
+    };
+    let direction: Vec<f64> = (0..start.len()).map(runaway).collect();
+    if reach(&direction) > 0.0 {
+        return Err(improper(target, &direction, 1.0));
     }
     Ok(Some(peak))
 }
@@ -228,4 +253,23 @@ pub(crate) fn spectral(matrix: &Mat<f64>, function: impl Fn(f64) -> f64) -> Opti
     let mapped =
         Mat::from_fn(d, d, |i, j| vectors[(i, j)] * function(values[j])) * vectors.transpose();
     mapped.is_all_finite().then_some(mapped)
+}
+
+/// The error for a posterior that does not fall off along a direction.
+pub(crate) fn improper(target: &Target<'_>, direction: &[f64], sign: f64) -> Error {
+    let moving = target
+        .model
+        .axes()
+        .iter()
+        .zip(direction)
+        .filter(|(_, step)| step.abs() > 0.3 * reach(direction));
+    let ways: Vec<_> = moving
+        .map(|(axis, step)| {
+            format!("{} {}", axis.name, if step * sign > 0.0 { "rises" } else { "falls" })
+        })
+        .collect();
+    Error::Fit(format!(
+        "the posterior is improper: its density does not fall off as {}. Give that axis a proper prior or bounds",
+        ways.join(" and ")
+    ))
 }

@@ -1,10 +1,10 @@
 //! A look far along each wide axis, for further modes and for a posterior that never falls off.
 
-use super::mode::{Peak, Stop, ascend, visit};
+use super::mode::{Peak, Stop, ascend, improper, visit};
 use super::whitening::Whitening;
+use crate::Result;
 use crate::dense::{axpy, dot, product, reach};
 use crate::laplace::Target;
-use crate::{Error, Result};
 
 /// An axis with a smaller sd than this has fallen too far by the first probe to rise again.
 const WIDE: f64 = 0.2;
@@ -25,7 +25,7 @@ pub(crate) fn modes(target: &mut Target<'_>, stop: Stop) -> Result<Vec<Peak>> {
         let distance = |known: &Peak| reach(&Whitening::around(known).inward(&peak.u));
         let new = peaks.iter().all(|known| distance(known) > 1.0);
         let best = peaks.iter().map(|known| known.value).fold(peak.value, f64::max);
-        if new && peak.value > best - ABYSS {
+        if new && peak.value >= best - ABYSS {
             starts.extend(probe(target, &peak, best)?);
             peaks.push(peak);
         }
@@ -80,23 +80,4 @@ fn probe(target: &Target<'_>, peak: &Peak, best: f64) -> Result<Vec<Vec<f64>>> {
         if flat { Err(improper(target, direction, sign)) } else { Ok(rise) }
     })?;
     Ok(found.into_iter().flatten().collect())
-}
-
-/// The error for a posterior that does not fall off along a direction.
-pub(crate) fn improper(target: &Target<'_>, direction: &[f64], sign: f64) -> Error {
-    let moving = target
-        .model
-        .axes()
-        .iter()
-        .zip(direction)
-        .filter(|(_, step)| step.abs() > 0.3 * reach(direction));
-    let ways: Vec<_> = moving
-        .map(|(axis, step)| {
-            format!("{} {}", axis.name, if step * sign > 0.0 { "rises" } else { "falls" })
-        })
-        .collect();
-    Error::Fit(format!(
-        "the posterior is improper: its density does not fall off as {}. Give that axis a proper prior or bounds",
-        ways.join(" and ")
-    ))
 }

@@ -219,7 +219,7 @@ impl<'m> Solver<'m> {
             if gain + noise >= 1e-4 * length * slope || (decrement < NEAR && gain > -NEAR) {
                 break;
             }
-            if !persist || length < 1e-30 {
+            if !persist || length < 1e-30 || !(length * slope).is_finite() {
                 return Ok(0.0);
             }
             length *= (0.5 * slope * length / (slope * length - gain)).clamp(0.1, 0.5);

@@ -145,8 +145,9 @@ impl Components {
     pub fn summarise(&self, link: Link, monitor: &Monitor) -> Result<Vec<Summary>> {
         let scores = LEVELS.map(normal_quantile);
         self.each(monitor, |parts| {
-            let (origin, mut first, mut second) = (link.inverse(parts[0].mean), 0.0, 0.0);
-            for part in parts {
+            let (origin, mut first, mut second) =
+                (link.inverse(parts[0].mean).min(f64::MAX), 0.0, 0.0);
+            for part in parts.iter().filter(|part| part.weight > 0.0) {
                 let (mean, variance) = link.moments(part.mean, part.sd);
                 first += part.weight * (mean - origin);
                 second += part.weight * (variance + (mean - origin).powi(2));
