@@ -73,7 +73,7 @@ def _prior(fit: Fit, place: int, x: Floats) -> tuple[Floats, Floats]:
             return (values[1:] + values[:-1]) / 2, mass / np.abs(np.diff(values))
         # It is a function of several axes, as the sds of centred slopes are, so draw them.
         draws, rng = np.tile(fit.theta_mean, (_PRIOR_DRAWS, 1)), np.random.default_rng(0)
-        for axis in axes:
+        for axis in axes.tolist():
             points, mass = _slice(fit, core, axis)
             below = np.append(0, np.cumsum(mass))
             draws[:, axis] = np.interp(rng.random(_PRIOR_DRAWS), below, points[:, axis])
@@ -152,7 +152,8 @@ def grid(fit: Fit) -> "Figure":
             ax.remove()
             continue
         dots = ax.scatter(theta[:, column], theta[:, row + 1], sizes, weights, lw=0.3, **style)
-        ax.set(xlabel=names[column], ylabel=names[row + 1])
+        ax.set_xlabel(names[column].replace("[", "\n["), size="small")
+        ax.set_ylabel(names[row + 1].replace("[", "\n["), size="small")
         ax.label_outer()
     figure.colorbar(dots, ax=figure.axes, label="weight", shrink=0.7)
     more = len(fit.theta_names) > _MAX_AXES
