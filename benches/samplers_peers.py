@@ -22,7 +22,7 @@ def nutpie_draws(m):
         eta, names = m["offset"] + pm.math.dot(m["X"], beta), ["beta", "sd"]
         sd = pm.Exponential("sd", 1, shape=len(m["groups"]))
         for k, index in enumerate(m["groups"]):
-            z = pm.Normal(f"z{k}", shape=index.max() + 1)
+            z = pm.Normal(f"z{k}", shape=int(index.max()) + 1)
             if "edges" in m:
                 mix, field = pm.Uniform("mix"), pm.ZeroSumNormal("field", 1e3, shape=len(index))
                 a, b = m["edges"]

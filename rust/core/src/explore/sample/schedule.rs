@@ -64,19 +64,20 @@ impl Length {
             "the limit is {MAX_CHAINS} chains, not {}",
             self.chains
         );
+        let each = self.chains * (2 * model.dim() + model.n_coefficients() + 16);
+        let longest = self.n_iter.max(self.warmup).unwrap_or(0);
+        require!(
+            longest.saturating_mul(each) <= MAX_TRACED,
+            "{} chains of {longest} iterations pass the limit of {MAX_TRACED} numbers; n_iter and warmup can be {} at most",
+            self.chains,
+            MAX_TRACED / each
+        );
         let Some(n_iter) = self.n_iter else { return Ok(()) };
         let warmup = self.stated_warmup().unwrap_or(0);
         let kept = n_iter.saturating_sub(warmup) / self.thin;
         require!(
             kept >= FEWEST,
             "n_iter = {n_iter} includes a warm-up of {warmup}, and leaves {kept} draws a chain; raise it to keep at least {FEWEST}"
-        );
-        let each = self.chains * (2 * model.dim() + model.n_coefficients() + 16);
-        require!(
-            n_iter.saturating_mul(each) <= MAX_TRACED,
-            "{} chains of {n_iter} iterations pass the limit of {MAX_TRACED} numbers; n_iter can be {} at most",
-            self.chains,
-            MAX_TRACED / each
         );
         Ok(())
     }
