@@ -1,8 +1,8 @@
 """Time the default fit: `python speed.py [workloads] [scaling] [memory]`.
 
-A time covers building the model, fitting it with diagnostics on, and reading the summaries. It is the
-median of three calls after a first one, or the faster of two if a call takes over 3 s. `scaling` also
-draws docs/images/scaling.png.
+A time covers building the model, fitting it with diagnostics on, and reading the summaries. It is
+the median of several calls after a first one, or the faster of two if a call takes over 3 s.
+`scaling` also draws docs/images/scaling.png.
 """
 
 import multiprocessing

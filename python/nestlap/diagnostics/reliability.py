@@ -128,7 +128,7 @@ def _outer_findings(r: Report, grid: Grid, ends: Sequence[Edge]) -> Iterator[Fin
         text = f"The grid cuts the posterior off at {', '.join(map(str, cut))}"
         yield Finding("outer", severity, text, remedy)
     if r.n_unconverged:
-        text = f"{r.n_unconverged} cells far from the mode did not converge and have no weight"
+        text = f"{r.n_unconverged} cells of little weight did not converge and were left out"
         yield Finding("outer", "ok", text, "raise max_iter in the Control")
 
 

@@ -5,8 +5,8 @@ use crate::laplace::{Outcome, Status, failure};
 use crate::special::log_sum_exp;
 use crate::{Error, Result};
 
-/// An unconverged cell this far below the best is reported; a nearer one ends the fit.
-const HARMLESS: f64 = 20.0;
+/// Unconverged cells with less than this share of the weight are reported; more ends the fit.
+const HARMLESS: f64 = 0.005;
 
 /// The cells of a grid, or the draws of an importance sample.
 #[derive(Clone, Debug, Default)]
@@ -27,16 +27,7 @@ impl Grid {
         outcomes: Vec<Outcome>,
         log_weights: &[f64],
     ) -> Result<(Self, f64)> {
-        let best = outcomes.iter().filter_map(Outcome::value).fold(f64::NEG_INFINITY, f64::max);
-        let matters =
-            |o: &Outcome| o.status == Status::Unconverged && o.log_marginal > best - HARMLESS;
-        if let Some(k) = outcomes
-            .iter()
-            .position(matters)
-            .or((!best.is_finite() && !theta.is_empty()).then_some(0))
-        {
-            return Err(failure(target.model, &theta[k], outcomes[k]));
-        }
+        check_solves(target, &theta, &outcomes)?;
         let total = log_sum_exp(log_weights);
         if !total.is_finite() {
             return Err(Error::Fit("no point of the grid has a finite weight".into()));
@@ -44,4 +35,28 @@ impl Grid {
         let weights = log_weights.iter().map(|w| (w - total).exp()).collect();
         Ok((Self { theta, outcomes, weights }, total))
     }
+}
+
+/// Fails if no solve converged, or if those that did not would hold weight that matters.
+pub(crate) fn check_solves(
+    target: &Target<'_>,
+    theta: &[Vec<f64>],
+    outcomes: &[Outcome],
+) -> Result<()> {
+    let mass = |status| {
+        log_sum_exp(
+            &outcomes
+                .iter()
+                .filter(|o| o.status == status)
+                .map(|o| o.log_marginal.max(f64::MIN))
+                .collect::<Vec<_>>(),
+        )
+    };
+    if mass(Status::Unconverged) < mass(Status::Converged) + HARMLESS.ln() {
+        return Ok(());
+    }
+    let failed = (0..outcomes.len()).filter(|&k| outcomes[k].status != Status::Converged);
+    let worst =
+        failed.rev().max_by(|&a, &b| outcomes[a].log_marginal.total_cmp(&outcomes[b].log_marginal));
+    worst.map_or(Ok(()), |k| Err(failure(target.model, &theta[k], outcomes[k])))
 }

@@ -1,7 +1,7 @@
 //! Nested Laplace on a grid that the caller chooses.
 
 use super::audit::Bias;
-use super::cells::Grid;
+use super::cells::{Grid, check_solves};
 use super::fit::{Fit, Method};
 
 use super::outer;
@@ -110,7 +110,7 @@ pub fn on_grid(
             .collect()
     };
     let outcomes: Vec<_> = solved.iter().map(|cell| cell.0).collect();
-    Grid::new(&target, cells.clone(), outcomes.clone(), &log_weights(&|_| 0.0))?;
+    check_solves(&target, &cells, &outcomes)?;
     let cloud = |extra: &dyn Fn(&SecondOrder) -> f64| {
         Cloud::from_log_weights(cells.clone(), &log_weights(extra))
     };

@@ -1,6 +1,6 @@
 //! Integration over many hyperparameters, by importance sampling from the frames' profiles.
 
-use super::cells::Grid;
+use super::cells::{Grid, check_solves};
 use super::frame::Frame;
 use super::outer::{OuterK, Scope};
 use super::proposal::{Blend, Proposal, StudentT};
@@ -109,6 +109,8 @@ pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
         (target.affordable(2e8, 3000, 6000) as f64, target.affordable(3e10, 4000, 60_000));
     let mut learned: Vec<(f64, StudentT)> = Vec::new();
     loop {
+        let theta: Vec<_> = points.iter().map(|u| target.space.theta(u)).collect();
+        check_solves(target, &theta, &outcomes.iter().map(|cell| cell.0).collect::<Vec<_>>())?;
         let smoothed = psis(&log_ratios, None)?;
         let cloud = Cloud::from_log_weights(points.clone(), &smoothed.log_weights);
         let k = OuterK::new(&log_ratios, Scope::Adaptive)?;
