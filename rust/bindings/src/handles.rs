@@ -37,6 +37,8 @@ macro_rules! handle {
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
+type Precision<'py> = (Vec<usize>, Vec<u32>, Vector<'py>, Option<f64>);
+
 handle!(Block {
     #[getter]
     fn n(&self) -> usize {
@@ -44,7 +46,7 @@ handle!(Block {
     }
 
     /// The column starts, rows and values of `Q`, and its log-determinant if closed-form.
-    fn precision<'py>(&self, py: Python<'py>, theta: Vec<f64>) -> PyResult<(Vec<usize>, Vec<u32>, Vector<'py>, Option<f64>)> {
+    fn precision<'py>(&self, py: Python<'py>, theta: Vec<f64>) -> PyResult<Precision<'py>> {
         let pattern = self.0.pattern();
         let mut values = vec![0.0; pattern.nnz()];
         let log_det = self.0.precision(&theta, &mut values).map_err(raise)?;

@@ -163,7 +163,7 @@ impl Frame {
         floor: f64,
         expand: bool,
     ) -> Result<Option<Stop>> {
-        let (j, sign) = (task / 2, if task % 2 == 0 { -1.0 } else { 1.0 });
+        let (j, sign) = (task / 2, if task.is_multiple_of(2) { -1.0 } else { 1.0 });
         solver.tol = solver.tol.max(1e-4);
         for attempt in 0..10 {
             let z = from + sign * stride;
