@@ -95,7 +95,7 @@ def test_log_marginal_equals_that_of_the_blocks_own_matrices(kind):
     Z, y = rng.random((30, 3)), rng.normal(size=30)
     block = {
         "slopes": lambda: nl.slopes(np.arange(30) % 4, Z),
-        "s": lambda: nl.s(Z[:, 0], k=8, by=Z[:, 1]),
+        "s": lambda: nl.s(Z[:, 0], nl.priors.Exponential(1), k=8, by=Z[:, 1]),
         "matern": lambda: nl.matern(Z[:, :2], nl.mesh(Z[:, :2], max_edge=0.3)),
     }[kind]()
     model = gaussian(y, block)
@@ -135,6 +135,23 @@ def test_kriging_on_the_default_mesh_is_that_of_a_gaussian_process():
     found = fit.predict({"matern": points})
     assert np.abs((found["mean"] - mean) / sd).max() < 0.15
     assert np.abs(found["sd"] / sd - 1).max() < 0.15
+
+
+def test_space_time_kriging_on_our_own_mesh_is_that_of_a_gaussian_process():
+    rng, times, n = np.random.default_rng(0), np.arange(8), 120 * 8
+    points = rng.random((180, 2))
+    K = np.kron(matern_covariance(points, 0.25), 0.7 ** abs(times - times[:, None]))
+    V = K[:n, :n] + 0.25 * np.eye(n)
+    y, gain = np.linalg.cholesky(V) @ rng.normal(size=n), np.linalg.solve(V, K[:n])
+    mean, sd = gain.T @ y, np.sqrt(1 - (gain * K[:n]).sum(axis=0))
+    xy, t = points.repeat(8, axis=0), np.tile(times, 180)
+    field = nl.matern(xy[:n], None, Fixed(1), nl.priors.Uniform(0.249, 0.251))
+    block = nl.kronecker(field, nl.ar1(t[:n], rho_prior=Fixed(0.7)), name="s")
+    model = nl.Model(y, None, block, family=nl.families.Gaussian(Fixed(0.5)))
+    finer = model.blocks[0].refined({"s.range": 0.25, "sigma": 0.5})
+    found = nl.laplace(model.with_blocks([finer]), theta=[0.0]).predict({"s": (xy, t)})
+    assert np.abs((found["mean"] - mean) / sd).max() < 0.15
+    assert np.abs(found["sd"] / sd - 1).max() < 0.1
 
 
 def test_range_and_sd_are_recovered_over_simulations():

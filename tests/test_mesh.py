@@ -104,11 +104,15 @@ def test_our_own_mesh_is_refined_to_the_range():
     assert np.ptp(block.refined(estimates | {"s.range": 3}).mesh.vertices) > 12
 
 
-def test_a_space_time_field_starts_and_stays_on_a_coarser_mesh():
+def test_a_space_time_field_starts_coarse_and_is_refined_or_flagged():
     block = nl.kronecker(nl.matern(POINTS), nl.ar1(np.arange(60) % 20), name="s")
     assert block.n_latent < 20 * 1000
-    assert block.refined({"s.sd": 1, "s.range": 0.05}) is None
-    assert block.concerns({"s.sd": 1, "s.range": 0.05})
+    long, short, tiny = (
+        {"s.sd": 1, "s.range": share * block.block.extent} for share in (0.5, 0.2, 0.1)
+    )
+    assert block.refined(long) is None and not block.concerns(long)
+    assert block.concerns(short) and not block.refined(short).concerns(short)
+    assert block.refined(tiny).n_latent < 100_000 and block.refined(tiny).concerns(tiny)
 
 
 def test_a_mesh_can_be_plotted():

@@ -16,8 +16,10 @@ from nestlap.blocks.meshes import Mesh, diameter, points_of
 from nestlap.errors import ModelError
 from nestlap.priors import PCRange, Prior
 
-_FEWEST = 4
-"""With fewer edges than this to a range, a fit is in doubt."""
+_FEWEST, _FEWEST_OURS = 4, 7
+"""With fewer edges than this to a range, a user's mesh or one of ours is in doubt."""
+_LINKED_START, _LINKED_MOST = 6000, 60_000
+"""About the vertices times copies with which linked copies start, and to which they are refined."""
 
 
 class Matern(BuiltIn):
@@ -28,6 +30,10 @@ class Matern(BuiltIn):
     mesh: Mesh
     finest = 180.0
     """The most edges across the points in a mesh of ours. Its square is about the vertex count."""
+    first = finest
+    """The most before anything is known of the range."""
+    coarser = 1.0
+    """How much longer the edges may be than a lone field's."""
 
     def __init__(self, coords: Any, mesh: Any, *others: Any) -> None:
         if not (mesh is None or isinstance(mesh, Mesh)):
@@ -45,10 +51,10 @@ class Matern(BuiltIn):
         self.extent = diameter(self.points)
         if self.ours:
             self.max_edge, self.buffer = meshes.default_lengths(self.extent, len(self.points))
+            self.max_edge = max(self.max_edge, self.extent / self.first)
             known = self.given["range"]
             if known is not None and known.spec[0] == "fixed" and known.spec[1][0] > 0:
                 self.max_edge, self.buffer = self._lengths(known.spec[1][0], signal=8)
-            self.max_edge = max(self.max_edge, self.extent / self.finest)
         self._cover()
 
     def _cover(self) -> None:
@@ -63,7 +69,8 @@ class Matern(BuiltIn):
 
         The rule for the edge keeps kriging within about 0.15 posterior sd of the exact field's.
         """
-        edge = max(reach / np.clip(11 * signal**0.62, 12, 48), self.extent / self.finest)
+        edge = self.coarser * reach / np.clip(11 * signal**0.62, 12, 48)
+        edge = max(edge, self.extent / self.finest)
         buffer = min(2 * reach, 10 * self.extent)
         return (
             float(edge) if edge < 0.85 * self.max_edge else self.max_edge,
@@ -97,9 +104,14 @@ class Matern(BuiltIn):
         return Projection(self.mesh.interpolation(columns[0], self.term))
 
     def _as_factor(self, kind: str, copies: int) -> Self:
-        # Linked copies fill in like a three-dimensional grid, so they can afford far fewer nodes.
-        nodes = self.finest**2 if kind == "iid" else 6000
-        block = self._changed(finest=float(np.clip(np.sqrt(nodes / copies), 20, self.finest)))
+        def across(nodes: float) -> float:
+            return float(np.clip(np.sqrt(nodes / copies), 20, self.finest))
+
+        if kind == "iid":
+            block = self._changed(first=across(self.first**2), finest=across(10 * self.finest**2))
+        else:  # Linked copies fill in like a three-dimensional grid, so each vertex costs more.
+            limits = {"first": across(_LINKED_START), "finest": across(_LINKED_MOST)}
+            block = self._changed(**limits, coarser=1.5)
         if self.ours:
             block._place(self.points)
         return block
@@ -124,7 +136,7 @@ class Matern(BuiltIn):
         reach, corners = self._values(estimates)["range"], self.mesh.vertices[self.corners]
         sides = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2)
         edge = float(np.median(sides.max(axis=1)))
-        if edge <= reach / _FEWEST:
+        if edge <= reach / (_FEWEST_OURS if self.ours else _FEWEST):
             return []
         return [
             f"{self.term}: the mesh is too coarse. Its edges near the data are about {edge:.3g} "
