@@ -87,7 +87,7 @@ def test_every_kind_of_time_counts_the_same_steps(times):
 @pytest.mark.parametrize("period", [None, 12.0])
 @pytest.mark.parametrize("x", [np.arange(3.0), np.arange(12.0), np.array([0, 0.3, 2, 2.5, 7, 11])])
 def test_walks_match_dense_algebra(x, period, order):
-    block = (nl.rw1, nl.rw2)[order - 1](x[::-1], period=period)
+    block = (nl.rw1, nl.rw2)[order - 1](x[::-1], period=period, sd_prior=nl.priors.Exponential(1))
     expected = 4 * scaled(walk_structure(x, order, period))
     assert_allclose(level_covariance(block, [np.log(2)]), expected, atol=1e-9)
 

@@ -29,6 +29,9 @@ __all__ = [
     "Uniform",
 ]
 
+WIDTH = 2.5
+"""The default prior sd of a standardised effect, in units of the predictor's typical spread."""
+
 
 @dataclass(frozen=True)
 class Prior:

@@ -90,8 +90,13 @@ class Block(ABC):
         raise ModelError(f"The block {self.name!r} cannot be shared. Give each its own name.")
 
     def trend(self) -> Floats | None:
-        """Each observation's value of a direction that the prior leaves flat, if there is one."""
+        """Each observation's value of a straight line that the block holds, if it has one."""
         return None
+
+    @property
+    def flat_trend(self) -> bool:
+        """Whether there is such a line and the data alone must determine it."""
+        return False
 
     @property
     def refinable(self) -> bool:

@@ -13,7 +13,7 @@ from nestlap.blocks.base import Projection
 from nestlap.blocks.chain import Brackets, Bridge, Chain, recursion
 from nestlap.blocks.unseen import Unseen
 from nestlap.errors import ModelError
-from nestlap.priors import Prior
+from nestlap.priors import WIDTH, Normal, Prior
 
 
 class Walk(Chain):
@@ -21,7 +21,7 @@ class Walk(Chain):
 
     order: ClassVar[int]
     trend_apart = True
-    """Whether a flat trend is one more latent coordinate, after the nodes."""
+    """Whether a trend is one more latent coordinate, after the nodes."""
 
     def _last_gap(self, places: Floats) -> float:
         gaps = np.sort(np.diff(places))
@@ -43,7 +43,12 @@ class Walk(Chain):
         return places
 
     def _field(self) -> _core.Block:
-        return _core.walk(self.gaps, self.order, self.cyclic, self.trend_apart, *self._specs())
+        trend = (self.trend_apart, self._trend_sd())
+        return _core.walk(self.gaps, self.order, self.cyclic, *trend, *self._specs())
+
+    def _trend_sd(self) -> float | None:
+        """The prior sd of that coordinate, unless it has a flat prior or there is none."""
+        return None
 
     def _between(self, at: Brackets) -> sparse.csr_array:
         """The mean at any points, given the nodes."""
@@ -104,6 +109,7 @@ class Rw2(Walk):
     resolution = 5e-4
     """The closest that evenly spaced nodes may be, as a share of their extent. The precision's
     entries grow as its inverse cube, and would drown the data in rounding."""
+    in_product = False
 
     def _closest(self, places: Floats) -> float:
         return _extent(places) * self.resolution * min(1.0, (self.resolution * len(places)) ** 0.5)
@@ -141,7 +147,27 @@ class Rw2(Walk):
 
     def _as_factor(self, kind: str, copies: int) -> Self:
         # Such products remove constraints by differencing, and twice would square the condition.
-        return self._changed(trend_apart=False) if kind == "rw1" or copies > 16 else self
+        apart = self.trend_apart and kind != "rw1" and copies <= 16
+        return self._changed(trend_apart=apart, in_product=True)
+
+    @property
+    def flat_trend(self) -> bool:
+        return not self.cyclic and (self.in_product or self.given["sd"] is not None)
+
+    def _slope_sd(self) -> float:
+        """The default for the line's slope, which is that of a fixed effect of the index."""
+        return WIDTH * self.typical / float(np.std(self.places[self.codes]))
+
+    def _trend_sd(self) -> float | None:
+        if self.cyclic or self.flat_trend:
+            return None
+        return self._slope_sd() * float(np.linalg.norm(self.nodes - self.nodes.mean()))
+
+    def priors(self) -> dict[str, str]:
+        if self.cyclic or self.flat_trend:
+            return super().priors()
+        line = f", about a line of {Normal(0, WIDTH * self.typical)} per sd of the index"
+        return {name: words + line for name, words in super().priors().items()}
 
     def trend(self) -> Floats | None:
         if self.cyclic:

@@ -126,12 +126,13 @@ def build_arm(
         reads = []
         for block in p.blocks:
             rows.add(f"the block {block.name!r}", block.n_rows, block.row_labels)
-            if free and (trend := block.trend()) is not None:
-                coefficients.check_trend(X, names, trend[used], block.name)
             unique = unique_name(block.name, prefix, [other.name for other in blocks])
             block = block if unique == block.name else block.renamed(unique)
             reads.append((len(blocks), 0))
             blocks.append(block.with_defaults(scale[1]))
+        mine = [blocks[number] for number, _ in reads]
+        if trends := {b.name: trend[used] for b in mine if (trend := b.trend()) is not None}:
+            coefficients.check_trends(X, names, trends, [b.name for b in mine if b.flat_trend])
         parts.append(
             Part(prefix, p.columns, p.X, p.offset, priors, mean, root, scale[1], reads, p.formula)
         )

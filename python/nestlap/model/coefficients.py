@@ -16,10 +16,7 @@ import numpy as np
 from nestlap._columns import listed
 from nestlap._types import Floats
 from nestlap.errors import ModelError, ModelWarning
-from nestlap.priors import Fixed, Normal, Prior
-
-WIDTH = 2.5
-"""The default prior sd of a standardised effect, in units of the predictor's typical spread."""
+from nestlap.priors import WIDTH, Fixed, Normal, Prior
 
 _COLLINEAR = 1e-7
 _ROUND_OFF = 1e-12
@@ -83,13 +80,28 @@ def normal_prior(
     return mean, root
 
 
-def check_trend(X: Floats, names: Sequence[str], trend: Floats, block: str) -> None:
-    """Warns if the columns can make the trend that a block leaves unpenalised."""
-    p = len(names)
-    R = _factor(np.column_stack([np.ones(len(X)), X, trend]))
-    confounded = [names[k - 1] for k in _dependent(R, p + 2).get(p + 1, []) if k]
-    if confounded:
-        _warn(f"The block {block!r} has its own linear trend, collinear with {listed(confounded)}.")
+def check_trends(
+    X: Floats, names: Sequence[str], trends: Mapping[str, Floats], flat: Sequence[str]
+) -> None:
+    """Warns if the columns and other blocks can make a block's linear trend.
+
+    Among the blocks named in `flat` no prior would decide such a direction, so it is an error.
+    """
+    if flat and (
+        tied := _dependent(_factor(np.column_stack([trends[b] for b in flat])), len(flat))
+    ):
+        j, others = next(iter(tied.items()))
+        raise ModelError(
+            f"The linear trend of {listed(flat[k] for k in [*others, j])} has a flat prior, and "
+            "the fitted rows do not determine it. Leave out sd_prior, which gives the trend a "
+            "normal prior, or use rw1."
+        )
+    labels = ["", *names, *trends]
+    R = _factor(np.column_stack([np.ones(len(X)), X, *trends.values()]))
+    for j, others in _dependent(R, len(labels)).items():
+        if j > len(names) and (confounded := [labels[k] for k in others if k]):
+            block = f"The block {labels[j]!r}"
+            _warn(f"{block} has its own linear trend, collinear with {listed(confounded)}.")
 
 
 def _warn(problem: str) -> None:

@@ -7,10 +7,9 @@ from nestlap._columns import listed
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.model.arm import Arm
-from nestlap.model.coefficients import WIDTH
 from nestlap.model.model import Model
 from nestlap.model.scales import Scale
-from nestlap.priors import Normal, Prior
+from nestlap.priors import WIDTH, Normal, Prior
 
 Scales = Mapping[str, str | Sequence[str] | Mapping[str, Prior | None]]
 

@@ -81,11 +81,14 @@ fn walk(
     order: usize,
     cyclic: bool,
     trend_apart: bool,
+    trend_sd: Option<f64>,
     sd: Setting,
 ) -> PyResult<Block> {
     let gaps = gaps.as_array().to_vec();
     built(py, || {
-        blocks::Scaled::new(blocks::Walk::new(gaps, order, cyclic)?.structure(trend_apart)?, sd.0)
+        let structure = blocks::Walk::new(gaps, order, cyclic)?.structure(trend_apart)?;
+        let walk = blocks::Scaled::new(structure, sd.0)?;
+        trend_sd.into_iter().try_fold(walk, blocks::Scaled::with_trend_sd)
     })
 }
 

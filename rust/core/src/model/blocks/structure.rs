@@ -2,6 +2,7 @@
 
 use super::{Setting, param};
 use crate::Result;
+use crate::error::require;
 use crate::model::{Block, Domain, NullSpace, Params, Prior, hyperparameters_from};
 use crate::sparse::Pattern;
 use sprs::CsVec;
@@ -35,6 +36,8 @@ impl Structure {
 pub struct Scaled {
     structure: Structure,
     params: Params,
+    /// The precision of the last node, if that is a trend with a normal prior.
+    trend: Option<f64>,
 }
 
 impl Scaled {
@@ -45,7 +48,24 @@ impl Scaled {
 
     /// Gives a structure its standard deviation.
     pub fn new(structure: Structure, sd: Setting) -> Result<Self> {
-        Ok(Self { structure, params: Params(vec![param("sd", Domain::Positive, sd)?]) })
+        Ok(Self {
+            structure,
+            params: Params(vec![param("sd", Domain::Positive, sd)?]),
+            trend: None,
+        })
+    }
+
+    /// Gives a trend that is held apart in the last node a normal prior, in place of the flat one.
+    pub fn with_trend_sd(mut self, sd: f64) -> Result<Self> {
+        let Structure { pattern, null_space: NullSpace { constraints, pins }, .. } =
+            &mut self.structure;
+        let apart = pins.len() > constraints.len() && pins.pop() == Some(pattern.n() - 1);
+        let alone = pattern.entries().filter(|&(_, j)| j + 1 == pattern.n()).count() == 1;
+        require!(
+            apart && alone && sd > 0.0,
+            "a trend's prior needs a trend apart and a positive sd"
+        );
+        Ok(Self { trend: Some(sd.powi(-2)), ..self })
     }
 }
 
@@ -57,7 +77,14 @@ impl Block for Scaled {
     }
 
     fn precision(&self, theta: &[f64], values: &mut [f64]) -> Result<Option<f64>> {
-        Ok(Some(self.structure.write(self.params.natural(theta)[0].powi(2), values)))
+        let variance = self.params.natural(theta)[0].powi(2);
+        let mut log_det = self.structure.write(variance, values);
+        if let (Some(precision), Some(last)) = (self.trend, values.last_mut()) {
+            // The rank of the structure counted this node too.
+            *last = precision;
+            log_det += precision.ln() + variance.ln();
+        }
+        Ok(Some(log_det))
     }
 
     fn null_space(&self) -> NullSpace {
