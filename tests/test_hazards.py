@@ -220,3 +220,47 @@ def test_points_outside_the_mesh():
         found.predict(D.assign(e=D.e * 1000))
     with pytest.raises(nl.ModelError, match="missing in row 0"):
         found.predict(D.assign(e=np.nan))
+
+
+@pytest.mark.parametrize("twin", ["San\N{NO-BREAK SPACE}José", "San  José", "San Jose\u0301"])
+def test_labels_that_look_alike_are_not_separate_levels(twin):
+    data = D.assign(g=D.g.replace("a", "San José"))
+    for formula in ("y ~ g", "y ~ (1 | g)"):
+        with pytest.raises(nl.ModelError, match="would be separate levels"):
+            fit(formula, data.assign(g=data.g.mask(D.index == 0, twin)))
+    with pytest.raises(nl.ModelError, match="is not the fitted level"):
+        fit("y ~ (1 | g)", data).predict({"g": [twin]})
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_row_of_totals_is_not_an_observation(frame):
+    with pytest.raises(nl.ModelError, match="total of the others"):
+        fit("y ~ g", frame({"g": ["a", "b", "Total"], "y": [2, 3, 5]}), "poisson")
+    assert len(fit("y ~ g", frame({"g": list("abc"), "y": [2, 3, 5]}), "poisson").predict()) == 3
+
+
+@pytest.mark.parametrize("term", ["rw2(t)", "s(t)"])
+def test_a_curve_through_separated_outcomes_has_a_posterior(term):
+    found = fit(f"I(t > 5) ~ {term}", family="binomial", mode="nested_laplace").predict(
+        scale="link"
+    )
+    assert (np.sign(found["mean"]) == np.sign(D.t - 5.5)).all()
+    assert (found["sd"] < 5).all()
+
+
+@pytest.mark.parametrize("term", ["rw2(t)", "s(t)"])
+def test_a_curves_line_has_the_prior_of_a_fixed_effect(term):
+    curve = nl.Model.from_formula(f"count ~ {term}", D, family="poisson")
+    line = nl.Model.from_formula("count ~ t", D, family="poisson")
+    straight = curve.log_marginal([-7.0]) - curve.blocks[0].core.log_prior([-7.0])
+    assert straight == pytest.approx(line.log_marginal([]), abs=1e-3)
+
+
+def test_age_period_and_cohort():
+    formula = "count ~ rw2(r) + rw2(t) + rw2(t - r, name='cohort')"
+    with pytest.warns(nl.ModelWarning, match="'cohort' has its own linear trend.*'r', 't'"):
+        found = fit(formula, family="poisson", mode="laplace")
+    assert (found.predict(scale="link")["sd"] < 1).all()
+    given = {f"{name}.sd": Fixed(1) for name in ("r", "t", "s")}
+    with pytest.raises(nl.ModelError, match="'t', 's' has a flat prior"):
+        fit("count ~ rw2(r) + rw2(t) + rw2(2 * t, name='s')", family="poisson", priors=given)

@@ -1,5 +1,6 @@
 """Users' columns, of any library or dtype, as checked arrays of numbers or labels."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -71,10 +72,10 @@ def matrix(values: Any, what: str, allow_missing: bool = False) -> tuple[Floats,
             zip(names, columns, strict=True), (len(values), len(names)), what, allow_missing
         ), names
     if isinstance(values, Mapping):
-        if len({np.shape(column) for column in values.values()}) > 1:
+        read = [numbers(c, f"{what}, column {n!r}", allow_missing) for n, c in values.items()]
+        if len({len(column) for column in read}) > 1:
             raise ModelError(f"{what}: its columns differ in length. Give each one value a row.")
-        shape = (len(next(iter(values.values()), ())), len(values))
-        return _stacked(values.items(), shape, what, allow_missing), [str(name) for name in values]
+        return np.column_stack(read or [np.empty((0, 0))]), [str(name) for name in values]
     name = getattr(values, "name", None)
     try:
         array = values.toarray() if hasattr(values, "toarray") else np.asanyarray(values)
@@ -155,12 +156,20 @@ def series(values: Any, what: str) -> "pd.Series[Any]":
         raise ModelError(f"{what} must be a column with one value a row, not {values!r:.60}.")
     if len(shape := getattr(values, "shape", (0,))) != 1:
         raise ModelError(f"{what} must be one column, but has shape {shape}.")
-    return pd.Series(values)
+    try:
+        return pd.Series(values)
+    except (pd.errors.OutOfBoundsDatetime, pd.errors.OutOfBoundsTimedelta) as error:
+        raise ModelError(f"{what}: {error}. Check the unit of its times.") from None
 
 
 def shown(label: Any) -> str:
     """A label as a message shows it: text in quotes, so that spaces and digits can be told."""
     return repr(str(label)) if isinstance(label, str) else str(label)
+
+
+def spelling(label: Any) -> str:
+    """A label as a reader sees it, whatever its kinds of space or the coding of its accents."""
+    return " ".join(unicodedata.normalize("NFC", str(label)).split())
 
 
 def listed(items: Iterable[Any], limit: int = 5) -> str:
@@ -195,8 +204,9 @@ def _parsed(column: "pd.Series[Any]", what: str) -> Floats:
         result[present] = column.to_numpy(np.float64)
     elif kind in "mM":
         if kind == "M":
-            column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
-        result[present] = column.to_numpy() / np.timedelta64(1, "D")
+            column = column if column.dt.tz is None else column.dt.tz_convert(None)
+        spans = column.to_numpy() - np.datetime64(0, "s") if kind == "M" else column.to_numpy()
+        result[present] = spans / np.timedelta64(1, "D")
     else:
         text = column.astype(str).str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
         text = text.replace({"true": "1", "false": "0"})
@@ -223,13 +233,13 @@ def _check_spelling(column: "pd.Series[Any]", what: str) -> None:
         raise ModelError(f"{what} must hold one number, date or word a row.") from None
     spellings: dict[str, Any] = {}
     for label in distinct:
-        text = str(label).strip()
+        text = spelling(label)
         if not text:
             raise _bad_rows(column, what, (column == label).to_numpy(), "blank")
         if spellings.setdefault(text, label) is not label:
             raise ModelError(
                 f"{what}: {shown(spellings[text])} and {shown(label)} would be separate levels. "
-                "Strip the spaces and give every label the same type."
+                "Give every label the same type, spaces and form of accents."
             )
 
 

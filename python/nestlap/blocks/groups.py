@@ -19,6 +19,8 @@ from nestlap.blocks.unseen import NewLevels
 from nestlap.errors import ModelError
 from nestlap.priors import LKJ, Prior
 
+_MAX_TERMS, _MAX_ENTRIES = 200, 200_000_000
+
 
 class Iid(Indexed):
     """An independent normal effect for each level."""
@@ -54,6 +56,7 @@ class Slopes(Indexed):
 
     kind = "slopes"
     arguments = ("index", "Z")
+    basis: Floats | None = None
 
     def __init__(self, index: Any, Z: Any, sd: Any, corr: Any, by: Any, name: Any) -> None:
         self.terms: list[str] = []
@@ -78,6 +81,11 @@ class Slopes(Indexed):
         if not self.terms or len(set(self.terms)) < len(self.terms):
             raise ModelError(f"{self.term}: Z needs at least one column, each with its own name.")
         k, n = len(self.terms), len(self.groups)
+        if k > _MAX_TERMS or n * k * k > _MAX_ENTRIES:
+            raise ModelError(
+                f"{self.term}: {k} terms at {n} levels pass the limit of {_MAX_TERMS} terms or "
+                f"{_MAX_ENTRIES} covariances. For a factor f of many levels, write (1 | g:f)."
+            )
         codes: Any = [np.repeat(np.arange(k), n), np.tile(np.arange(n), k)]
         levels: Any = [self.terms, self.groups]
         self.levels = pd.MultiIndex(levels, codes, names=["term", "level"], verify_integrity=False)
@@ -224,7 +232,7 @@ def _onto(
 
 
 def _spelling(label: Any) -> str:
-    return str(label).strip().removesuffix(".0").removesuffix(" 00:00:00")
+    return _columns.spelling(label).removesuffix(".0").removesuffix(" 00:00:00")
 
 
 def iid(

@@ -81,7 +81,8 @@ class Family(ABC):
         finite = np.asarray(~np.isinf(values).reshape(len(values), -1).any(axis=1))
         checker.require(finite, "the response", values, "it must be finite, or NaN if missing")
         if (w := response.weights) is not None:
-            checker.require(np.isfinite(w) & (w >= 0), "weights", w, "use finite numbers from 0 up")
+            remedy = "use finite numbers from 0 up to 1e12"
+            checker.require((w >= 0) & (w <= 1e12), "weights", w, remedy)
         if (n := response.n_trials) is not None:
             checker.require(is_count(n), "n_trials", n, "use whole numbers from 0 up")
         if (e := response.event) is not None:

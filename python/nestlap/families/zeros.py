@@ -65,7 +65,8 @@ class _Zeros(BuiltIn):
         return self._base.cdf(response, eta, theta)
 
     def mean(self, eta: Floats, theta: Floats) -> Floats:
-        return special.expit(-eta[..., 1]) * self._base_mean(eta[..., 0], theta)
+        share = special.expit(-eta[..., 1])
+        return share * np.where(share > 0, self._base_mean(eta[..., 0], theta), 0)
 
     def sample(
         self, rng: np.random.Generator, eta: Floats, theta: Floats, n_trials: Floats | None = None

@@ -1,5 +1,6 @@
 """The columns that formulaic's terms stand for, coded alike at the fitted rows and at new ones."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import lru_cache, reduce
@@ -17,8 +18,8 @@ from nestlap.formula.table import numerals
 
 MAX_LEVELS = 5000
 """The most levels that a fixed factor may have, since its columns are dense."""
-MAX_CELLS = 2**30
-"""The most rows times columns that one fixed term may have."""
+MAX_CELLS = 500_000_000
+"""The most rows times columns of the fixed terms, which is all that the core would take."""
 
 Terms = list[list[tuple[str, str]]]
 """Each term's factors, as formulaic's text and kind: "lookup", "python" or "literal"."""
@@ -115,13 +116,14 @@ class Design:
         from formulaic.parser.types import Factor, Term
 
         terms = []
+        widths = [math.prod(len(self.levels.get(name, "1")) for name, _ in t) for t in self.terms]
+        if max(widths) > MAX_LEVELS or n * sum(widths) > MAX_CELLS:
+            widest = ":".join(name for name, _ in self.terms[widths.index(max(widths))])
+            raise ModelError(
+                f"The fixed terms need about {sum(widths)} dense columns of {n} rows, which is too "
+                f"many. Make {widest} a group effect, as in (1 | a:b), or take fewer rows."
+            )
         for term in self.terms:
-            width = np.prod([float(len(self.levels.get(name, "1"))) for name, _ in term])
-            if width > MAX_LEVELS or n * width > MAX_CELLS:
-                raise ModelError(
-                    f"{':'.join(name for name, _ in term)} needs about {width:.0f} dense columns "
-                    f"of {n} rows, which is too many. Make it a group effect, as in (1 | a:b)."
-                )
             kinds = [(name, "lookup" if name in values else "literal") for name, _ in term]
             terms.append(Term([Factor(name, eval_method=kind) for name, kind in kinds]))
         formula = SimpleFormula(terms, _ordering="none")

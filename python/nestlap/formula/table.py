@@ -5,10 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nestlap import _columns
 from nestlap._columns import listed
+from nestlap._types import Floats
 from nestlap.errors import ModelError
 
 _MARKS = r"[\s()%$\N{EURO SIGN}\N{POUND SIGN}\N{MINUS SIGN}+-]*"
@@ -51,6 +53,15 @@ class Table:
         """Some rows, by position, of the columns that have been read."""
         columns = {name: column.array[rows] for name, column in self._read.items()}
         return Table(pd.DataFrame(columns, pd.RangeIndex(len(rows))), self.what)
+
+    def check_no_total(self, y: Floats) -> None:
+        """Refuses a spreadsheet's last row of totals: so labelled, and the sum of the responses."""
+        if y.ndim == 1 and len(y) > 2 and abs(np.nansum(y[:-1]) - y[-1]) < 1e-3 * abs(y[-1]):
+            last = _columns.take(self._data, slice(-1, None)).to_numpy()[0]
+            if any(re.search(r"\btotals?\b", str(cell), re.IGNORECASE) for cell in last):
+                raise ModelError(
+                    f"The last row of {self.what} holds the total of the others. Drop that row."
+                )
 
     def absent(self, name: str) -> AbsentColumn:
         """The error for a name that is not a column."""

@@ -40,27 +40,28 @@ def check_noise(
         return
     (X, offset), rows = linear, slice(None) if counted.all() else counted
     y, causes = LINKS[family.link][0](response.y[rows]) - offset[rows], []
-    if _is_linear(X[rows], y):
+    size = len(y) if response.weights is None else response.weights[rows].sum()
+    if size - _exact_rank(X[rows], y) >= 1:
         causes.append("is an exact function of the fixed effects" if np.ptp(y) else "is constant")
     for block in (block for block in blocks if isinstance(block, Iid) and block.by is None):
         codes, typical = block.codes[rows], np.full(len(block.levels), np.nan)
         typical[codes] = y
-        if (typical[codes] == y).all() and len(y) > np.isfinite(typical).sum():
+        if (typical[codes] == y).all() and size - np.isfinite(typical).sum() >= 1:
             causes.append(f"does not vary within any level of {block.name}")
     if causes:
         raise ModelError(
             f"The response {name} {causes[0]}, so there is no noise from which to estimate "
-            f"{parameter}. Check the columns and look for repeated rows, or give {parameter} a "
-            "known value with nl.priors.Fixed."
+            f"{parameter}. Check the columns and look for repeated rows (a weight repeats its "
+            f"row), or give {parameter} a known value with nl.priors.Fixed."
         )
 
 
-def _is_linear(X: Floats, y: Floats) -> bool:
-    """Whether `y` is in the span of the columns, to rounding. A few rows nearly always say no."""
+def _exact_rank(X: Floats, y: Floats) -> float:
+    """The rank of `X` if its columns span `y`, or infinity. A few rows nearly always settle it."""
     for rows in (slice(None, None, max(1, len(y) // (2 * X.shape[1] + 20))), slice(None)):
         sizes = np.abs(X[rows]).max(axis=0)
         columns = X[rows] / np.where(sizes > 0, sizes, 1)
         beta, _, rank, _ = np.linalg.lstsq(columns, y[rows], rcond=None)
         if np.abs(columns @ beta - y[rows]).max() > 1e-14 * np.abs(y[rows]).max():
-            return False
-    return bool(len(y) > rank)
+            return np.inf
+    return float(rank)

@@ -40,6 +40,7 @@ def formula_arm(
     elif others:
         name, y = "y", pd.concat([column for _, column in responses], axis=1)
     response = rows.response(name, y, family, **columns)
+    parser.table.check_no_total(response.y)
 
     predictors = [parser.predictor(formula, "", offset, trials)]
     names = list(predictors[0].columns)

@@ -132,7 +132,10 @@ def _binary(y: Any, what: str) -> Any:
     if isinstance(y, np.ndarray | pd.Series) and y.dtype.kind in "fiub":
         return y
     column = _columns.series(y, what)
-    levels = column.astype("category").cat.remove_unused_categories().cat.categories
+    try:
+        levels = column.astype("category").cat.remove_unused_categories().cat.categories
+    except TypeError:
+        raise ModelError(f"{what} must hold one number or word a row.") from None
     try:
         _columns.numbers(levels, what, allow_missing=True)
     except ModelError:
