@@ -20,7 +20,7 @@ def numbers(values: Any, what: str, allow_missing: bool = False) -> Floats:
 
     Booleans are 0 and 1, durations are days, dates are days since 1970, and text is parsed.
     """
-    array = values.values if isinstance(values, pd.Series) else values
+    array = _unwrapped(values)
     if type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind in "fiub":
         result = array.astype(np.float64)
         if array.dtype.kind != "f":
@@ -41,7 +41,7 @@ def labels(values: Any, what: str) -> "pd.Index[Any]":
 
     Categoricals give their values, nullable types their NumPy ones, and dates a `DatetimeIndex`.
     """
-    array = values.values if isinstance(values, pd.Series) else values
+    array = _unwrapped(values)
     if type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind in "iub":
         return pd.Index(array, name=getattr(values, "name", None), copy=True)
     column = series(values, what)
@@ -177,6 +177,12 @@ def listed(items: Iterable[Any], limit: int = 5) -> str:
     items = list(items)
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(map(shown, items[:limit])) + more
+
+
+def _unwrapped(values: Any) -> Any:
+    """The NumPy array behind a Series, if there is one."""
+    plain = isinstance(values, pd.Series) and isinstance(values.dtype, np.dtype)
+    return values.values if plain else values
 
 
 def _is_polars(values: Any) -> bool:

@@ -43,12 +43,7 @@ class Walk(Chain):
         return places
 
     def _field(self) -> _core.Block:
-        trend = (self.trend_apart, self._trend_sd())
-        return _core.walk(self.gaps, self.order, self.cyclic, *trend, *self._specs())
-
-    def _trend_sd(self) -> float | None:
-        """The prior sd of that coordinate, unless it has a flat prior or there is none."""
-        return None
+        return _core.walk(self.gaps, self.order, self.cyclic, self.trend_apart, self._specs()[0])
 
     def _between(self, at: Brackets) -> sparse.csr_array:
         """The mean at any points, given the nodes."""
@@ -109,7 +104,12 @@ class Rw2(Walk):
     resolution = 5e-4
     """The closest that evenly spaced nodes may be, as a share of their extent. The precision's
     entries grow as its inverse cube, and would drown the data in rounding."""
-    in_product = False
+    alone = False
+    """Whether it is not a factor of a product, and so can give its line a prior."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.alone = True
+        super().__init__(*arguments)
 
     def _closest(self, places: Floats) -> float:
         return _extent(places) * self.resolution * min(1.0, (self.resolution * len(places)) ** 0.5)
@@ -148,20 +148,19 @@ class Rw2(Walk):
     def _as_factor(self, kind: str, copies: int) -> Self:
         # Such products remove constraints by differencing, and twice would square the condition.
         apart = self.trend_apart and kind != "rw1" and copies <= 16
-        return self._changed(trend_apart=apart, in_product=True)
+        return self._changed(trend_apart=apart, alone=False)
 
     @property
     def flat_trend(self) -> bool:
-        return not self.cyclic and (self.in_product or self.given["sd"] is not None)
+        return not self.cyclic and (not self.alone or self.given["sd"] is not None)
 
-    def _slope_sd(self) -> float:
-        """The default for the line's slope, which is that of a fixed effect of the index."""
-        return WIDTH * self.typical / float(np.std(self.places[self.codes]))
-
-    def _trend_sd(self) -> float | None:
+    def _field(self) -> _core.Block:
         if self.cyclic or self.flat_trend:
-            return None
-        return self._slope_sd() * float(np.linalg.norm(self.nodes - self.nodes.mean()))
+            return super()._field()
+        # The line's slope has the default prior of a fixed effect of the index.
+        slope = WIDTH * self.typical / np.std(self.places[self.codes])
+        trend_sd = float(slope * np.linalg.norm(self.nodes - self.nodes.mean()))
+        return _core.walk(self.gaps, self.order, False, True, self._specs()[0], trend_sd)
 
     def priors(self) -> dict[str, str]:
         if self.cyclic or self.flat_trend:

@@ -75,14 +75,15 @@ fn ar1(py: Python<'_>, gaps: Floats, cyclic: bool, sd: Setting, rho: Setting) ->
 }
 
 #[pyfunction]
+#[pyo3(signature = (gaps, order, cyclic, trend_apart, sd, trend_sd=None))]
 fn walk(
     py: Python<'_>,
     gaps: Floats,
     order: usize,
     cyclic: bool,
     trend_apart: bool,
-    trend_sd: Option<f64>,
     sd: Setting,
+    trend_sd: Option<f64>,
 ) -> PyResult<Block> {
     let gaps = gaps.as_array().to_vec();
     built(py, || {
