@@ -33,15 +33,21 @@ class Run:
         return int(self.values.shape[0] * self.values.shape[2])
 
 
-def _findings(run: Run, table: pd.DataFrame, divergent: int) -> Iterator[Finding]:
+def _least_ess(run: Run, table: pd.DataFrame) -> float:
+    return float(table[["ess_bulk", "ess_tail"]].fillna(0).to_numpy().min(initial=run.n_draws))
+
+
+def _findings(run: Run, table: pd.DataFrame, divergent: int, more: str) -> Iterator[Finding]:
     severity = "unreliable" if chain_faults(table, 1.05, 100) else "ok"
     faults = chain_faults(table, 1.01, 400)
+    if 0 < (ess := _least_ess(run, table)) < TARGET_ESS:
+        more += f", to about {np.ceil(TARGET_ESS / ess):.0f} times as many draws"
     for fault in faults:
-        text, _, remedy = fault.rpartition(": ")
-        yield Finding("sampling", severity, text[0].upper() + text[1:], remedy)
+        text = fault.rpartition(": ")[0]
+        yield Finding("sampling", severity, text[0].upper() + text[1:], more)
     if run.stopped == "budget" and not faults:
         text = f"The budget ran out before the checks passed twice with an ESS of {TARGET_ESS:,}"
-        yield Finding("sampling", "ok", text, "ask for a longer run")
+        yield Finding("sampling", "ok", text, more)
     if divergent:
         severity = "unreliable" if divergent > 0.01 * run.n_draws else "ok"
         text = f"{divergent} of the transitions diverged"
@@ -51,19 +57,22 @@ def _findings(run: Run, table: pd.DataFrame, divergent: int) -> Iterator[Finding
         yield Finding("sampling", "ok", text, "raise max_iter in the Control")
 
 
-def with_chains(report: Report, run: Run, table: pd.DataFrame, divergent: int) -> Report:
-    """A report that also judges the chains, whose `mcmc_diagnostics` are `table`."""
+def with_chains(report: Report, run: Run, table: pd.DataFrame, divergent: int, more: str) -> Report:
+    """A report that also judges the chains, whose `mcmc_diagnostics` are `table`.
+
+    `more` says how to get more draws.
+    """
     scores = [report.evidence] if report.evidence else []
     if len(table):
         bulk, tail = table["ess_bulk"].min(), table["ess_tail"].min()
         scores.insert(0, f"R-hat {table['rhat'].max():.3f}, ESS {bulk:,.0f} (tail {tail:,.0f})")
-    findings = [*_findings(run, table, divergent), *report.findings]
+    findings = [*_findings(run, table, divergent, more), *report.findings]
     return replace(report, findings=findings, evidence=", ".join(scores))
 
 
 def chain_status(run: Run, table: pd.DataFrame, flat: bool) -> ConvergenceStatus:
     """The four checks for chains. Their draws have equal weights, so there is no tail to fit."""
-    ess = table[["ess_bulk", "ess_tail"]].fillna(0).to_numpy().min(initial=run.n_draws)
+    ess = _least_ess(run, table)
     errors = (table["mcse_mean"] / table["sd"]).fillna(np.inf)
     return convergence_status(
         ess_best=ess,

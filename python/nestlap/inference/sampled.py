@@ -112,7 +112,8 @@ class SampledFit(Fit):
 
     def _assess(self) -> Report:
         divergent = int(np.sum(getattr(self, "n_divergent", 0)))
-        return with_chains(self._target(), self._run, self._checks(), divergent)
+        more = "raise n_particles" if self.mode == "smc" else "raise n_iter"
+        return with_chains(self._target(), self._run, self._checks(), divergent, more)
 
     def _table(self) -> tuple[pd.DataFrame, int] | str:
         summary = self.summary()
