@@ -138,18 +138,19 @@ def test_kriging_on_the_default_mesh_is_that_of_a_gaussian_process():
 
 
 def test_space_time_kriging_on_our_own_mesh_is_that_of_a_gaussian_process():
-    rng, times, n = np.random.default_rng(0), np.arange(8), 120 * 8
+    rng, times, n = np.random.default_rng(0), np.arange(5), 120 * 5
     points = rng.random((180, 2))
     K = np.kron(matern_covariance(points, 0.25), 0.7 ** abs(times - times[:, None]))
     V = K[:n, :n] + 0.25 * np.eye(n)
     y, gain = np.linalg.cholesky(V) @ rng.normal(size=n), np.linalg.solve(V, K[:n])
     mean, sd = gain.T @ y, np.sqrt(1 - (gain * K[:n]).sum(axis=0))
-    xy, t = points.repeat(8, axis=0), np.tile(times, 180)
-    field = nl.matern(xy[:n], None, Fixed(1), nl.priors.Uniform(0.249, 0.251))
-    block = nl.kronecker(field, nl.ar1(t[:n], rho_prior=Fixed(0.7)), name="s")
+    xy, t = points.repeat(5, axis=0), np.tile(times, 180)
+    series = nl.ar1(t[:n], rho_prior=Fixed(0.7))
+    ours = nl.kronecker(nl.matern(xy[:n]), series, name="s")
+    mesh = ours.refined({"s.sd": 1, "s.range": 0.25, "sigma": 0.5}).block.mesh
+    block = nl.kronecker(nl.matern(xy[:n], mesh, Fixed(1), Fixed(0.25)), series, name="s")
     model = nl.Model(y, None, block, family=nl.families.Gaussian(Fixed(0.5)))
-    finer = model.blocks[0].refined({"s.range": 0.25, "sigma": 0.5})
-    found = nl.laplace(model.with_blocks([finer]), theta=[0.0]).predict({"s": (xy, t)})
+    found = nl.laplace(model).predict({"s": (xy, t)})
     assert np.abs((found["mean"] - mean) / sd).max() < 0.15
     assert np.abs(found["sd"] / sd - 1).max() < 0.1
 

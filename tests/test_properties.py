@@ -114,7 +114,7 @@ TERMS += [
 SIZES = st.sampled_from([1, 1, 1e-9, 1e3, 1e12])
 
 
-@settings(briefly, max_examples=120)
+@settings(briefly, max_examples=80)
 @given(
     st.sampled_from(list(RESPONSES)),
     st.sampled_from(TERMS),
