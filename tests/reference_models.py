@@ -108,9 +108,9 @@ def toenail():
 TAME = [periodic_ar1, nc_sids, discoveries, epil, cbpp, salamanders, sleepstudy]
 
 
-def errors(fit, name):
+def errors(fit, name, folder="exact"):
     """The worst errors, in exact posterior sds or as a share of an sd."""
-    exact = json.loads((DATA / "exact" / f"{name}.json").read_text())
+    exact = json.loads((DATA / folder / f"{name}.json").read_text())
     want = pd.DataFrame(exact["summary"]).T
     gap = (fit.summary().loc[want.index] - want).div(want["sd"], axis=0).abs()
     true = pd.concat([pd.DataFrame(block) for block in exact["latent"].values()])
@@ -120,7 +120,7 @@ def errors(fit, name):
     return dict(zip(LIMITS, [*worst, *effects.max(axis=0)], strict=True))
 
 
-def assert_exact(fit, name):
+def assert_exact(fit, name, folder="exact"):
     room = 1 if fit.mode == "nested_laplace" else 1.5
-    found = errors(fit, name)
+    found = errors(fit, name, folder)
     assert all(found[key] <= room * limit for key, limit in LIMITS.items()), found
