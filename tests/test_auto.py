@@ -72,3 +72,16 @@ def test_our_own_mesh_is_refined_and_a_users_is_flagged(mode):
     coarse = nl.matern(points, mesh=nl.mesh(points, max_edge=0.12))
     flagged = mode(nl.Model(y, ref.ones(400), coarse, family=family)).diagnostics()
     assert "too coarse" in str(flagged) and flagged.reliability != "reliable"
+
+
+def test_an_effect_between_two_outliers_has_both_modes():
+    rng = np.random.default_rng(0)
+    g = np.append(np.repeat(np.arange(30), 20), [30, 30])
+    y = np.append(rng.normal(0, 3, 30)[g[:-2]] + 0.5 * rng.standard_t(4, 600), [-4.7, 5.2])
+    family = nl.families.StudentT(sigma_prior=Fixed(0.5), nu_prior=Fixed(4))
+    model = nl.Model(y, None, nl.iid(g, sd_prior=Fixed(3)), family=family)
+    assert nl.nested_laplace(model).diagnostics().n_contested == 1
+    z = np.linspace(-15, 15, 3001)
+    weights = special.softmax(stats.t.logpdf(y[-2:, None], 4, z, 0.5).sum(axis=0) - z**2 / 18)
+    sd = np.sqrt(weights @ z**2 - (weights @ z) ** 2)
+    assert nl.fit(model).latent()["sd"].iloc[-1] == pytest.approx(sd, rel=0.15)

@@ -144,6 +144,13 @@ def test_new_combinations_of_crossed_levels_have_their_exact_variance():
     np.testing.assert_allclose(got["sd"] ** 2, want, rtol=1e-9)
 
 
+def test_newton_leaves_a_saddle():
+    family = nl.families.StudentT(sigma_prior=Fixed(1), nu_prior=Fixed(4))
+    model = nl.Model([-5, 5], ones(2), family=family, beta_prior=Normal(0, 100))
+    mode = nl.laplace(model, control=nl.Control(correct=False)).summary()["mean"].item()
+    assert abs(mode) == pytest.approx(np.sqrt(25 - 4), abs=0.01)
+
+
 @pytest.mark.parametrize("level", [1e-3, 1, 1e9])
 @pytest.mark.parametrize("offset", [-40, 0, 60])
 def test_newton_reaches_the_mode_from_far_away(level, offset):

@@ -153,6 +153,36 @@ def test_an_improper_axis_is_named(mode):
             nl.fit(model, mode=mode)
 
 
+@pytest.mark.parametrize(
+    ("prior", "init", "bounds"),
+    [
+        (stats.norm(1e4, 4000), 9000, None),
+        (stats.expon(0, 2e4), 1, ([0], [np.inf])),
+        (stats.uniform(0, 1000), 1, ([0], [1000])),
+        (stats.uniform(0, 1e-3), 1e-4, ([0], [np.inf])),
+        (stats.gamma(20, 0, 5e-6), 1e-4, ([0], [np.inf])),
+    ],
+)
+def test_theta_on_a_natural_scale(prior, init, bounds):
+    model = prior_only(lambda t: prior.logpdf(t[0]), [init], bounds=bounds)
+    assert_summary(nl.nested_laplace(model).summary().values[0], prior, 0.06)
+
+
+def test_the_mode_and_curvature_of_a_tiny_theta():
+    prior = stats.gamma(21, 0, 5e-6)
+    fit = nl.laplace(prior_only(lambda t: prior.logpdf(t[0]), [2e-4], bounds=([0], [np.inf])))
+    assert (*fit.mode_theta, *fit.theta_sd) == pytest.approx((1e-4, 1e-4 / 20**0.5), rel=0.02)
+
+
+def test_a_posterior_cut_off_by_overflow_is_an_error():
+    def Q(t):
+        return np.exp(-2 * t[0]) * sparse.eye_array(3)
+
+    block = nl.tgmrf(Q, lambda t: -0.5 * (t[0] / 1000) ** 2, [0.0])
+    with pytest.raises(nl.FitError, match="overflows"):
+        nl.fit(nl.Model([0.1, -0.2, 0.1], None, block, family=NOISE))
+
+
 def test_a_huge_even_grid_is_refused_with_its_count():
     with pytest.raises(nl.ModelError, match="244140625"):
         nl.nested_laplace(prior_only(ref.normal_prior, np.zeros(12)), grid=5)

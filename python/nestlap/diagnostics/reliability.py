@@ -83,6 +83,7 @@ def _inner(inner: Mapping[str, Any] | str) -> dict[str, Any]:
         "inner_skew_scored": int(np.isfinite(skew).sum()),
         "inner_skew_probed": len(skew),
         "inner_skew_arms_declined": inner["arms_declined"],
+        "n_contested": inner["contested"],
         "inner_pareto_k": shape,
         "inner_pareto_k_band": band(shape, K_BANDS) or "ok" if len(material) else "good",
         "inner_pareto_k_rel_ess": float(efficiency.min()),
@@ -140,6 +141,9 @@ def _inner_findings(r: Report) -> Iterator[Finding]:
     if r.inner_skew_band in ("ok", "unreliable"):
         text = f"The latent posterior is far from Gaussian: its skewness is {r.inner_skew_max:.2f}"
         yield Finding("inner", r.inner_skew_band, text, _EXACT)
+    if r.n_contested:
+        text = f"Outliers pull {r.n_contested:,} of the effects two ways, which one Gaussian misses"
+        yield Finding("inner", "ok", text, _EXACT)
     if r.inner_pareto_k_band in ("ok", "unreliable"):
         text = f"The Gaussian misses a tail: the inner k-hat is {r.inner_pareto_k:.2f}"
         yield Finding("inner", r.inner_pareto_k_band, text, _EXACT, "inner_pareto_k")

@@ -76,6 +76,7 @@ class Report:
     inner_skew_declined: str | None = None
     inner_skew_arms_declined: Sequence[int] = field(default_factory=list)
     inner_skew_declined_note: str | None = None
+    n_contested: int = 0
     field_skew_max: float = nan
 
     inner_pareto_k: float = nan

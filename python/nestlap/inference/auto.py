@@ -40,6 +40,8 @@ def auto(model: Model, *, seed: int = 0, control: Control | None = None) -> Fit:
             f"nested Laplace, with a measured bias of {report.laplace_bias_removed:.2f} sd taken "
             "out by tilting its weights."
         )
+    elif report.findings:
+        reason = "nested Laplace, because nothing in its verdict is worth a slower method."
     else:
         reason = "nested Laplace, because no diagnostic asks for more."
     fit.selection_reason = reason
@@ -61,7 +63,7 @@ def _faults(report: Report, outer: Mapping[str, Any] | str) -> list[str]:
 
 
 def _doubts(report: Report) -> list[str]:
-    """Scores within their good bands that still put a tenth of an sd at risk."""
+    """Usable scores that still put a tenth of an sd at risk."""
     limits = [
         (report.laplace_bias, 0.08, "A posterior mean may be off by {:.2f} sd"),
         (
@@ -72,4 +74,5 @@ def _doubts(report: Report) -> list[str]:
         (report.inner_skew_max, 0.35, "A coefficient has a skewness of {:.2f}"),
         (report.field_skew_max, 0.7, "An effect has a skewness of {:.2f}"),
     ]
-    return [text.format(value) for value, limit, text in limits if value > limit]
+    tails = [f.text for f in report.findings if f.score == "inner_pareto_k"]
+    return tails + [text.format(value) for value, limit, text in limits if value > limit]

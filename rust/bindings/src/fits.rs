@@ -92,7 +92,9 @@ pub fn fit_dict<'py>(py: Python<'py>, model: &Model, fit: Fit) -> PyResult<Dict<
         let probes = inner.probes.iter().map(|p| {
             [p.index as f64, p.skew, p.k, p.efficiency, p.ess, f64::from(p.efficiency > UNIFORM)]
         });
-        Ok(dict!(py, { probes: table(py, probes, 6), arms_declined: inner.arms_declined }))
+        Ok(
+            dict!(py, { probes: table(py, probes, 6), arms_declined: inner.arms_declined, contested: inner.contested }),
+        )
     })?;
     let bias = match fit.bias {
         Some(b) => Some(

@@ -4,15 +4,15 @@
 //! posterior is narrow or the correction slight, it is computed on these walks alone, and the sum
 //! of its curves along the axes carries it elsewhere.
 
-use super::mode::{improper, visit};
+use super::mode::{FAR, improper, visit};
 use super::profile::Profile;
 
 use super::whitening::Whitening;
-use crate::Result;
 use crate::curve::Curve;
 use crate::dense::{difference, dot, reach};
 use crate::laplace::Target;
 use crate::laplace::{Expansion, Outcome, SecondOrder, Solver};
+use crate::{Error, Result};
 
 /// A walk's first step, in sds.
 const STRIDE: f64 = 1.4;
@@ -74,10 +74,7 @@ impl Frame {
             (frame.value, frame.second) = target.alone(|solver| {
                 let centre = &frame.whitening.centre;
                 let value = solver.require(&target.space.theta(centre), target.anchor.as_ref())?;
-                Ok::<_, crate::Error>((
-                    value + target.space.log_jacobian(centre),
-                    second_order(solver)?,
-                ))
+                Ok::<_, Error>((value + target.space.log_jacobian(centre), second_order(solver)?))
             })?;
             frame.corrected = target.control.correct && frame.second.converges();
             first = target.map(2 * d, 3.0, |task, solver| {
@@ -197,8 +194,11 @@ impl Frame {
             let total = here.plain + self.along(j, here.z);
             top = top.max(total);
             let (depth, stride) = (top - total, (here.z - behind.0).abs());
-            if depth > DEPTH || stride < 3e-3 * here.z.abs() {
+            if depth > DEPTH {
                 return Ok(stops);
+            }
+            if stride < 3e-3 * here.z.abs() {
+                return self.check_cliff(target, j, here.z, depth).map(|()| stops);
             }
             if stops.len() > 40 {
                 return if stride > 10.0 {
@@ -214,12 +214,29 @@ impl Frame {
                 && ((here.z - expanded).abs() + stride) * reach(direction) > SMOOTH;
             let Some(next) = self.step(target, solver, task, here.z, stride, here.plain, expand)?
             else {
-                return Ok(stops);
+                return self.check_cliff(target, j, here.z, depth).map(|()| stops);
             };
             expanded = if expand { next.z } else { expanded };
             (behind, here) = ((here.z, root), next);
             stops.push(next);
         }
+    }
+
+    /// Fails if a walk ended far out, with mass to spare, where the arithmetic and not the prior did.
+    fn check_cliff(&self, target: &Target<'_>, j: usize, z: f64, depth: f64) -> Result<()> {
+        let [last, beyond] = [z, 1.1 * z].map(|z| target.space.theta(&self.whitening.along(j, z)));
+        let far = reach(&difference(&last, &target.space.theta(&self.whitening.centre))) > FAR;
+        if far
+            && depth < 0.5 * DEPTH
+            && target.model.contains(&beyond)
+            && target.model.log_prior(&beyond)?.is_finite()
+        {
+            return Err(Error::Fit(format!(
+                "the model overflows beyond {}, where the posterior still has mass; give that axis a narrower prior or bounds",
+                target.model.describe(&last)
+            )));
+        }
+        Ok(())
     }
 
     /// The change in the correction and the tilt from the centre along one axis.

@@ -7,6 +7,7 @@ use crate::diagnostics::{Reason, Score, psis};
 use crate::error::require;
 use crate::laplace::Target;
 use crate::laplace::{Expansion, Solver, Status, response};
+use crate::model::Field;
 use crate::special::normal_quantile;
 
 /// The points, in sds, at which the exact density is evaluated. A curve joins them.
@@ -14,6 +15,8 @@ const KNOTS: [f64; 6] = [-3.3, -2.2, -1.1, 1.1, 2.2, 3.3];
 const DRAWS: usize = 1000;
 /// The number of effects that are scored in a model with no coefficients.
 const STAND_INS: usize = 5;
+/// The fall in log prior density that fitting an outlier can make up for.
+const REACHABLE: f64 = 10.0;
 
 /// The scores of one probed value.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +40,8 @@ pub struct Inner {
     pub probes: Vec<Probe>,
     /// The likelihoods whose third derivatives are not finite.
     pub arms_declined: Vec<usize>,
+    /// The effects that their observations pull two ways, so that they may have a second mode.
+    pub contested: usize,
 }
 
 /// Scores the approximation at `theta`. `skews` picks the effects to score if nothing else does.
@@ -94,9 +99,43 @@ pub(crate) fn probe(target: &Target<'_>, theta: &[f64], skews: &[f64]) -> Result
         }
         Ok(Score::Computed(Inner {
             probes,
+            contested: contested(solver),
             arms_declined: expansion.map(|e| e.declined).unwrap_or_default(),
         }))
     })
+}
+
+/// Counts the effects for which a third of the observations are where the likelihood is convex, as
+/// a heavy-tailed one is at an outlier, and whose prior would let them go there. In a polynomial
+/// tail the distance to the observation is the slope over the curvature.
+fn contested(solver: &Solver<'_>) -> usize {
+    let (model, point, values) = (solver.model(), &solver.point, solver.conditional.values());
+    if point.curvature.iter().all(|w| *w >= 0.0) {
+        return 0;
+    }
+    // Per effect: its observations, those that dissent, and the least distance to one of those.
+    let mut tally = vec![(0, 0, f64::INFINITY); model.n_latent()];
+    for arm in model.arms.iter().filter(|arm| arm.width == 1) {
+        for (row, w) in arm.rows.clone().zip(&point.curvature[arm.cells.clone()]) {
+            for entry in model.design.row(row) {
+                let (all, against, distance) = &mut tally[model.design.columns[entry] as usize];
+                *all += 1;
+                if *w < 0.0 {
+                    *against += 1;
+                    *distance = distance.min((point.slope[row] / (w * values[entry])).abs());
+                }
+            }
+        }
+    }
+    let count = |field: &Field| {
+        let (pattern, q) = (field.block.pattern(), &solver.conditional.q[field.values.clone()]);
+        let torn = |(i, &(all, against, distance)): (usize, &(usize, usize, f64))| {
+            let cost = 0.5 * pattern.position(i, i).map_or(0.0, |k| q[k]) * distance * distance;
+            against > 0 && 3 * against >= all && cost < REACHABLE
+        };
+        tally[field.latent.clone()].iter().enumerate().filter(|effect| torn(*effect)).count()
+    };
+    model.fields.iter().map(count).sum()
 }
 
 /// The log of the exact density over the Gaussian at evenly spaced quantiles along `e`.

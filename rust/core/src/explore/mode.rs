@@ -11,7 +11,7 @@ const MAX_BENDS: usize = 50_000_000;
 /// A log density beyond this has too few digits after the point.
 const UNRESOLVED: f64 = 1e13;
 /// A distance that, on a log scale, no plausible hyperparameter is from its start.
-const FAR: f64 = 100.0;
+pub(crate) const FAR: f64 = 100.0;
 
 /// A point of a climb, with the Gaussian that the climb has learned by then.
 #[derive(Clone, Debug)]

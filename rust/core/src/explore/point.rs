@@ -12,6 +12,7 @@ use crate::model::Model;
 use crate::posterior::Cloud;
 use crate::random::{Purpose, hypercube, scores, stream};
 use crate::{Control, Monitor, Result};
+use faer::Mat;
 use std::f64::consts::TAU;
 
 /// The plain Laplace approximation to `log p(y | theta) + log p(theta)`, every constant included.
@@ -77,6 +78,9 @@ pub fn laplace(
                 .into_iter()
                 .max_by(|a, b| height(a).total_cmp(&height(b)))
                 .expect("there is a mode");
+            let slopes: Vec<f64> =
+                target.space.log_slopes(&peak.u).iter().map(|log| log.exp()).collect();
+            let guess = Mat::from_fn(d, d, |i, j| slopes[i] * slopes[j] * peak.covariance[(i, j)]);
             if target.space.theta(&peak.u) != peak.u {
                 // The mode of theta itself may be on a wall, where that of u never is.
                 target.jacobian = false;
@@ -87,7 +91,7 @@ pub fn laplace(
             if theta != peak.u {
                 target.space = Space::identity(d);
                 peak.slope = log_marginal_gradient(model, &theta, control, monitor)?;
-                peak.u.clone_from(&theta);
+                (peak.u, peak.covariance) = (theta.clone(), guess);
                 measure(&mut target, &mut peak, None)?;
             }
             spread = Some(Whitening::around(&peak));

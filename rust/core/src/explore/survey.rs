@@ -5,6 +5,7 @@ use super::whitening::Whitening;
 use crate::Result;
 use crate::dense::{axpy, dot, product, reach};
 use crate::laplace::Target;
+use crate::model::Axis;
 
 /// An axis with a smaller sd than this has fallen too far by the first probe to rise again.
 const WIDE: f64 = 0.2;
@@ -60,6 +61,10 @@ fn probe(target: &Target<'_>, peak: &Peak, best: f64) -> Result<Vec<Vec<f64>>> {
     let found = target.map(2 * directions.len(), 10.0, |task, solver| {
         let (direction, sign) = (&directions[task / 2], if task % 2 == 0 { -1.0 } else { 1.0 });
         solver.tol = solver.tol.max(1e-4);
+        let wall = |(axis, step): (&Axis, &f64)| {
+            step.abs() > 0.3 && if step * sign > 0.0 { axis.upper } else { axis.lower }.is_finite()
+        };
+        let open = !target.model.axes().iter().zip(direction).any(wall);
         let (mut last, mut flat, mut rise) = (peak.value, false, None);
         for distance in DISTANCES {
             let mut u = peak.u.clone();
@@ -69,10 +74,12 @@ fn probe(target: &Target<'_>, peak: &Peak, best: f64) -> Result<Vec<Vec<f64>>> {
                 flat &= distance > 11.0;
                 break;
             }
-            flat = value - last > -1e-4 && value > best - NEGLIGIBLE;
+            flat = open
+                && (value - last).abs() < 1e-7 + 1e-11 * value.abs()
+                && value > best - NEGLIGIBLE;
             if value > last + 1e-3 {
                 rise = Some(u);
-            } else if (rise.is_some() && !flat) || value < best - ABYSS {
+            } else if (rise.is_some() && value < last - 1e-3) || value < best - ABYSS {
                 break;
             }
             last = value;

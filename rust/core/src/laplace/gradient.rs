@@ -57,8 +57,11 @@ impl Gradient {
 
         let mut gradient = Self { slope: Vec::new(), stiffness: Vec::new(), pulls: Vec::new() };
         for (j, axis) in model.axes().iter().enumerate() {
-            let mut h =
-                (step * (0.05 * theta[j].abs()).max(1.0)).min(0.01 * (axis.upper - axis.lower));
+            // Near a wall, the distance to it is the scale on which the model changes.
+            let gap = (theta[j] - axis.lower).min(axis.upper - theta[j]);
+            let room =
+                if gap > 1e-10 * theta[j].abs().max(1e-2) { gap } else { axis.upper - axis.lower };
+            let mut h = (step * (0.05 * theta[j].abs()).max(1.0)).min(0.01 * room);
             loop {
                 let ends = [(theta[j] - h).max(axis.lower), (theta[j] + h).min(axis.upper)];
                 let (mut moved, mut pull, mut values) =

@@ -6,6 +6,7 @@ use super::gaussian::Gaussian;
 use super::hessian::Hessian;
 use crate::dense::{axpy, dot};
 use crate::model::Model;
+use crate::random::{Purpose, signs, stream};
 use crate::sparse::Run;
 use crate::{Control, Error, Monitor, Result};
 use std::f64::consts::TAU;
@@ -172,6 +173,15 @@ impl<'m> Solver<'m> {
                 // A full Newton step that no longer halves the decrement has met round-off.
                 let done = decrement < self.tol
                     || (exact && decrement < NEAR && decrement > 0.5 * last_fresh);
+                if done && !exact && steps < self.max_iter.min(3) {
+                    // A symmetric start can be a saddle, which any small step leaves.
+                    signs(&mut stream(0, Purpose::Correction, 1), &mut self.white);
+                    self.gaussian.colour(&mut self.white, &mut self.step);
+                    self.attempt(0.1)?;
+                    std::mem::swap(&mut self.point, &mut self.trial);
+                    (steps, renew) = (steps + 1, true);
+                    continue;
+                }
                 if done || steps >= self.max_iter || !decrement.is_finite() {
                     return Ok(self.outcome(done && exact, steps));
                 }

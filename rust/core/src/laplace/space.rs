@@ -69,14 +69,19 @@ impl Space {
         )
     }
 
-    /// The inverse of [`theta`](Self::theta), for a point kept `margin` softnesses off the walls.
+    /// The inverse of [`theta`](Self::theta), after moving a point on a wall `margin` softnesses in.
     pub fn free(&self, theta: &[f64], margin: f64) -> Vec<f64> {
         self.map(
             theta,
             |theta| theta,
             |walls, theta| {
                 let s = walls.softness;
-                let theta = theta.clamp(walls.lower + margin * s, walls.upper - margin * s);
+                let inside = walls.lower < theta && theta < walls.upper;
+                let theta = if inside {
+                    theta
+                } else {
+                    theta.clamp(walls.lower + margin * s, walls.upper - margin * s)
+                };
                 let (a, b) = walls.depths(theta);
                 theta + s * ((-(-a).exp_m1()).ln() - (-(-b).exp_m1()).ln())
             },

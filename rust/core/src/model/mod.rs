@@ -29,4 +29,4 @@ pub use whole::{Model, ModelSpec, Scale, Term};
 use cholesky::Cholesky;
 pub(crate) use design::Design;
 pub(crate) use determinant::Determinant;
-pub(crate) use whole::Arm;
+pub(crate) use whole::{Arm, Field};

@@ -202,10 +202,11 @@ impl Mixture {
                 normals(&mut stream(control.seed, Purpose::Draws, 1 + draw), &mut u);
                 solver.gaussian.colour(&mut u, &mut x);
                 axpy(1.0, &centre, &mut x);
-                tangents
-                    .iter()
-                    .zip(step)
-                    .for_each(|(tangent, step)| axpy(step.clamp(-0.5, 0.5), tangent, &mut x));
+                for ((tangent, step), sd) in tangents.iter().zip(step).zip(&sd) {
+                    // A log sd is linear for about half a unit. An axis much wider than that is no log.
+                    let most = if *sd > 5.0 { *sd } else { 0.5 };
+                    axpy(step.clamp(-most, most), tangent, &mut x);
+                }
                 Ok((draw, model.natural(x)))
             };
             members[k].iter().zip(&steps).map(draw).collect::<Result<Vec<_>>>()
