@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import nestlap as nl
 import numpy as np
@@ -105,3 +106,16 @@ def test_a_bar_appears_on_request_and_never_in_a_pipe(progress, monkeypatch):
     model, _ = watched(lambda call: call == 5 and threading.Event().wait(0.2))
     nl.nested_laplace(model, control=nl.Control(progress=progress))
     assert ("nested Laplace" in stream.getvalue()) == bool(progress)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_stays_flat_over_many_fits():
+    def resident(fits):
+        for _ in range(fits):
+            nl.nested_laplace(model, control=nl.Control(k_samples=25)).summary()
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    block = nl.iid(np.arange(24) // 4, sd_prior=nl.priors.LogNormal(-1, 0.3))
+    model = nl.Model(np.arange(24) + 20, ref.ones(24), block, family="poisson")
+    before = resident(200)
+    assert resident(2000) - before < 5e6

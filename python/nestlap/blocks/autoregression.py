@@ -70,7 +70,8 @@ class Ar1(Chain):
 
     def _snapped(self, steps: Any) -> Floats:
         whole = np.round(steps)
-        return np.asarray(np.where(np.abs(steps - whole) <= self.slack, whole, np.round(steps, 7)))
+        near = np.abs(steps - whole) <= self.slack
+        return np.asarray(np.where(near, whole, np.round(np.where(near, 0, steps), 7)))
 
     def _nodes(self, places: Floats) -> Floats:
         return places if (np.diff(places) > 0).all() else np.unique(places)

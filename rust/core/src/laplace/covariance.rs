@@ -22,9 +22,14 @@ impl Covariance {
     pub fn new(solver: &mut Solver<'_>) -> Self {
         let (structure, run) = (&solver.model().structure, solver.run());
         solver.inverse.resize(structure.symbolic.inverse_len(), 0.0);
-        solver.gaussian.factor.selected_inverse(&mut solver.inverse, run);
-        let sparse = structure.inverse.iter().map(|&slot| solver.inverse[slot as usize]).collect();
-        let (low, signs) = solver.gaussian.low_rank();
+        let (gaussian, inverse) = (&solver.gaussian, &mut solver.inverse);
+        let mut invert = || {
+            gaussian.factor.selected_inverse(inverse, run);
+            structure.inverse.iter().map(|&slot| inverse[slot as usize]).collect()
+        };
+        let low_rank = || gaussian.low_rank();
+        let (sparse, (low, signs)) =
+            if run.parallel { rayon::join(invert, low_rank) } else { (invert(), low_rank()) };
         let mut covariance = Self { low, signs, sparse, projected: Mat::new(), cells: Vec::new() };
         (covariance.projected, covariance.cells) = covariance.of_predictors(&solver.conditional);
         covariance

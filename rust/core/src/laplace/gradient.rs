@@ -8,6 +8,7 @@ use super::expansion::Expansion;
 use super::newton::Solver;
 use crate::dense::{axpy, dot};
 use crate::{Error, Result};
+use rayon::prelude::*;
 
 /// The default half-width of the differences.
 pub(crate) const STEP: f64 = 5e-4;
@@ -104,6 +105,7 @@ impl Gradient {
 
     /// `dx / dtheta_j` for each axis.
     pub fn tangents(&self, solver: &Solver<'_>) -> Vec<Vec<f64>> {
-        self.pulls.iter().map(|pull| solver.gaussian.solve(pull)).collect()
+        let (gaussian, batch) = (&solver.gaussian, if solver.parallel { 1 } else { usize::MAX });
+        self.pulls.par_iter().with_min_len(batch).map(|pull| gaussian.solve(pull)).collect()
     }
 }
