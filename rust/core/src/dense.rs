@@ -10,6 +10,8 @@ use faer::{Accum, Mat, MatMut, MatRef, Par};
 /// Up to this many columns, passes over whole columns beat a packed matrix product.
 const NARROW: usize = 8;
 const LANES: usize = 16;
+/// The rows of a sum of columns that are finished at a time, while they are in cache.
+const STRETCH: usize = 8192;
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     let (whole_a, rest_a) = a.as_chunks::<LANES>();
@@ -56,8 +58,10 @@ pub fn column_mut<'a>(a: MatMut<'a, f64>, j: usize) -> &'a mut [f64] {
 
 /// `y += alpha A x`.
 pub fn add_product(alpha: f64, a: MatRef<'_, f64>, x: &[f64], y: &mut [f64]) {
-    for (j, x) in x.iter().enumerate().take(a.ncols()) {
-        axpy(alpha * x, column(a, j), y);
+    for (k, y) in y.chunks_mut(STRETCH).enumerate() {
+        for (j, x) in x.iter().enumerate().take(a.ncols()) {
+            axpy(alpha * x, &column(a, j)[k * STRETCH..], y);
+        }
     }
 }
 

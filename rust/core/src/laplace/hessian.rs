@@ -3,11 +3,12 @@
 use super::conditional::Conditional;
 use crate::dense::{add_cross, column};
 use crate::model::{Arm, Model};
+use crate::simd::unrolled;
 use faer::Mat;
 use std::ops::Range;
 
 /// The units whose rows of `W X` are formed at a time, which keeps them in cache.
-const CHUNK: usize = 512;
+const CHUNK: usize = 1000;
 
 pub(crate) struct Hessian {
     /// The fields' part, with the pins added, in the factor's input order.
@@ -116,18 +117,23 @@ impl Hessian {
                     *out = (0..m).map(|b| w[i * m + b] * x[i - i % m + b]).sum();
                 }
             }
-            let border = &mut self.border[..];
-            model.design.each_row(
-                values,
-                rows.clone(),
-                #[inline(always)]
-                |i, columns, values| {
-                    for (&c, v) in columns.iter().zip(values) {
-                        border[c as usize * width + width - p + j] += v * out[i - rows.start];
-                    }
-                },
-            );
         }
+        // Row by row, so that each effect's stretch of the border is fetched once.
+        let (border, weighted) = (&mut self.border[..], &self.weighted);
+        let sources: Vec<&[f64]> = (0..p).map(|j| weighted.col_as_slice(j)).collect();
+        unrolled!(p = p => model.design.each_row(
+            values,
+            rows.clone(),
+            #[inline(always)]
+            |i, columns, values| {
+                for (&c, v) in columns.iter().zip(values) {
+                    let out = &mut border[(c as usize + 1) * width - p..][..p];
+                    for (out, source) in out.iter_mut().zip(&sources[..p]) {
+                        *out += v * source[i - rows.start];
+                    }
+                }
+            },
+        ); 1 2 3 4 5 6);
         add_cross(1.0, x, self.weighted.subrows(0, rows.len()), self.corner.as_mut());
     }
 

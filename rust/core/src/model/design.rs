@@ -76,7 +76,7 @@ impl Design {
         rows: Range<usize>,
         mut visit: impl FnMut(usize, &[u32], &[f64]),
     ) {
-        macro_rules! unrolled {
+        macro_rules! regular {
             ($k:literal) => {{
                 let columns = &self.columns.as_chunks::<$k>().0[rows.clone()];
                 let values = &values.as_chunks::<$k>().0[rows.clone()];
@@ -87,8 +87,8 @@ impl Design {
         }
         match self.regular {
             Some(0) => {}
-            Some(1) => unrolled!(1),
-            Some(2) => unrolled!(2),
+            Some(1) => regular!(1),
+            Some(2) => regular!(2),
             _ => {
                 for i in rows {
                     visit(i, &self.columns[self.row(i)], &values[self.row(i)]);
