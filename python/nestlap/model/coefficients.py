@@ -20,7 +20,8 @@ from nestlap.priors import WIDTH, Fixed, Normal, Prior
 
 _COLLINEAR = 1e-7
 _ROUND_OFF = 1e-12
-_CHUNK = 4096
+_CHUNK = 8000
+"""The numbers factorised at a time. More would wake BLAS threads, which spin on into the fit."""
 
 BetaPrior = Prior | Mapping[str, Prior] | None
 
@@ -112,7 +113,7 @@ def _warn(problem: str) -> None:
 def _factor(X: Floats) -> Floats:
     """`R`, by a QR decomposition a chunk at a time so that the work stays in cache."""
     n, p = X.shape
-    R, step = np.zeros((p + 1, p + 1)), max(_CHUNK, 8 * p)
+    R, step = np.zeros((p + 1, p + 1)), max(_CHUNK // (p + 1), 8 * p)
     for start in range(0, n, step):
         chunk = X[start : start + step]
         stacked = np.ones((len(chunk) + p + 1, p + 1), order="F")
