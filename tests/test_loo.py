@@ -167,6 +167,52 @@ def test_the_score_of_an_unreliable_fit_says_so():
         fit.loo()
 
 
+def marginal_terms(fit, eta, y, groups, left_out):
+    """Leave-out scores from draws of the rest, with each group's effect summed on a fine grid."""
+    z, draws = np.linspace(-7, 7, 141), fit.draws(500)
+    sums, inverse = (np.arange(groups.max() + 1)[:, None] == groups), []
+    for own, sd in zip(eta(draws), draws["g.sd"], strict=True):
+        logs = -np.logaddexp(0, (1 - 2 * y)[:, None] * (own[:, None] + sd * z))
+        whole = sums @ logs - z**2 / 2
+        rest = -(z[None] ** 2) / 2 if left_out == "groups" else whole[groups] - logs
+        whole = whole if left_out == "groups" else whole[groups]
+        inverse.append(special.logsumexp(rest, axis=1) - special.logsumexp(whole, axis=1))
+    return np.log(len(inverse)) - special.logsumexp(inverse, axis=0)
+
+
+@pytest.mark.parametrize("left_out", ["rows", "groups"])
+def test_binary_pairs_under_a_wide_effect_match_integration(left_out):
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(100), 2)
+    x = rng.normal(size=200)
+    y = rng.binomial(1, special.expit(x + 3 * rng.normal(size=100)[g]))
+    fit = nl.fit("y ~ x + (1 | g)", pd.DataFrame({"y": y, "x": x, "g": g}), family="binomial")
+    expected = marginal_terms(
+        fit, lambda d: d["Intercept"][:, None] + d["x"][:, None] * x, y, g, left_out
+    )
+    found = fit.loo("g" if left_out == "groups" else None)
+    assert fit.mode == "exact" and "quadrature" not in set(found.pointwise.method)
+    assert np.abs(found.pointwise.elpd - expected).max() < 0.06
+    assert abs(found.elpd - expected.sum()) < 0.5
+
+
+def test_integration_matches_closed_forms_with_crossed_and_dependent_effects(monkeypatch):
+    monkeypatch.setattr("nestlap.comparison.integrated._HELD", 20)
+    monkeypatch.setattr("nestlap.comparison.criteria._GOOD_K", np.inf)
+    monkeypatch.setattr("nestlap.comparison.criteria._USABLE_K", np.inf)
+    rng, t = np.random.default_rng(3), np.arange(30)
+    g = rng.integers(12, size=30)
+    covariance = 0.6 ** abs(t[:, None] - t) + 1.2**2 * (g[:, None] == g) + 1.0 * np.eye(30)
+    y = rng.multivariate_normal(np.zeros(30), covariance)
+    blocks = [
+        nl.ar1(t, sd_prior=Fixed(1), rho_prior=Fixed(0.6)),
+        nl.iid(g, sd_prior=Fixed(1.2), name="g"),
+    ]
+    fit = nl.exact(nl.Model(y, None, blocks, family=nl.families.Gaussian(Fixed(1))))
+    found = fit.loo().pointwise
+    assert set(found.method) == {"integrated"}
+    np.testing.assert_allclose(found.elpd, conditional(y, covariance, t), atol=0.15)
+
+
 def test_counts_with_their_own_effects_match_quadrature():
     y = np.array([0, 0, 1, 2, 5, 40, np.nan])
     block = nl.iid(np.arange(7), sd_prior=Fixed(1.5))

@@ -23,6 +23,7 @@ class Block(_Hyperparameters):
     def precision(
         self, theta: Sequence[float] | Floats
     ) -> tuple[list[int], list[int], Floats, float | None]: ...
+    def conditionals(self, theta: Floats, z: Floats) -> tuple[Floats, Floats]: ...
 
 class Likelihood(_Hyperparameters):
     @property

@@ -9,8 +9,9 @@ import pandas as pd
 
 from nestlap._columns import listed
 from nestlap._types import Floats
-from nestlap.comparison.importance import log_likelihoods, log_mean_exp, samples, smooth
-from nestlap.comparison.leave_out import by_quadrature, by_refitting
+from nestlap.comparison.importance import leave_out, log_likelihoods, log_mean_exp, samples, smooth
+from nestlap.comparison.integrated import by_integration
+from nestlap.comparison.leave_out import by_quadrature, by_refitting, laplace_holds
 from nestlap.comparison.units import Sets, divide
 from nestlap.errors import ReliabilityWarning
 from nestlap.inference.control import Job, job, whole
@@ -21,6 +22,8 @@ from nestlap.inference.result import Fit
 _GOOD_K, _USABLE_K = 0.5, 0.7
 _EFFICIENCY = 0.25
 """Below this, leaving a set out moves theta too far from the fit's nodes to reweight them."""
+_SLIGHT = 0.02
+"""A term of fewer effective parameters than this is served by its plain importance ratios."""
 _WAIC_VARIANCE = 0.4
 
 
@@ -103,27 +106,36 @@ def _result(fit: Fit, kind: str, sets: Sets, remedy: str, **columns: Any) -> Elp
 def loo(fit: Fit, groups: Any, arm: str | None, max_refits: int) -> Elpd:
     """Each term by the first method that holds: PSIS on exact draws, quadrature, or a refit."""
     sets, max_refits = divide(fit.model, arm, groups), whole(max_refits, "max_refits", 0)
+    remedy = "Leaving each out moves the fit too far to be corrected for; raise max_refits."
     with job(fit.control, fit.seed, "loo") as work:
-        chunks = []
-        for values in log_likelihoods(_predictor(fit, sets, work), sets):
-            shapes, weights = smooth(values)
-            elpd = log_mean_exp(values + weights) + np.log(values.shape[1])
-            chunks.append((shapes, elpd, log_mean_exp(values)))
+        predictor = _predictor(fit, sets, work)
+        chunks = [
+            (*leave_out(each), log_mean_exp(each)) for each in log_likelihoods(predictor, sets)
+        ]
         shapes, elpd, fitted = map(np.concatenate, zip(*chunks, strict=True))
-        method = np.full(len(sets), "psis", object)
+        method, tails = np.full(len(sets), "psis", object), shapes
+        wanted = np.ones(len(sets), bool)
 
-        wanted = ~(shapes <= _GOOD_K) | isinstance(fit._posterior, Mixture)
+        if not isinstance(fit._posterior, Mixture):
+            influential = ~((shapes <= _GOOD_K) & (fitted - elpd < _SLIGHT))
+            lighter, found = by_integration(predictor, sets, influential)
+            done = np.isfinite(found)
+            elpd[done], method[done] = found[done], "integrated"
+            tails = np.where(done, np.nan_to_num(lighter, posinf=np.inf), shapes)
+            if (wanted := ~(tails <= _GOOD_K)).any() and not laplace_holds(fit):
+                wanted[:], max_refits = False, 0
+                remedy = "To score one, fit again with its response missing and predict it."
+
         scores = by_quadrature(fit, sets, wanted, work)
         solved, sound = np.isfinite(scores.elpd), scores.efficiency > _EFFICIENCY
         elpd[solved], method[solved] = scores.elpd[solved], "quadrature"
-        reliable = np.where(solved, sound, shapes <= _USABLE_K)
+        reliable = np.where(solved, sound, tails <= _USABLE_K)
 
         doubtful = np.flatnonzero(~reliable)
         worst = doubtful[np.argsort(np.nan_to_num(scores.efficiency[doubtful]))][:max_refits]
         refitted = by_refitting(fit, sets, worst, work)
         worst, refitted = worst[np.isfinite(refitted)], refitted[np.isfinite(refitted)]
         elpd[worst], method[worst], reliable[worst] = refitted, "refit", True
-    remedy = "Leaving each out moves the fit too far to be corrected for; raise max_refits."
     columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": shapes, "method": method}
     return _result(
         fit, "logo" if sets.grouped else "loo", sets, remedy, **columns, reliable=reliable

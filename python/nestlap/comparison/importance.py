@@ -93,6 +93,12 @@ def smooth(values: Floats) -> tuple[Floats, Floats]:
     return shapes, weights
 
 
+def leave_out(values: Floats) -> tuple[Floats, Floats]:
+    """Each row's k-hat, and the log of its mean under the weights that leave it out."""
+    shapes, weights = smooth(values)
+    return shapes, log_mean_exp(values + weights) + np.log(values.shape[1])
+
+
 def log_mean_exp(values: Floats) -> Floats:
     """Along each row."""
     top = values.max(axis=1, keepdims=True)

@@ -19,6 +19,8 @@ from nestlap.model import Model
 
 _NODES = 100
 """The values of theta that stand for a sample."""
+_MAX_BIAS = 0.25
+"""The Laplace bias from which importance sampling is the lesser error."""
 _MAX_SKEW = 0.5
 """The largest correction of a log score that the first order can be trusted for."""
 
@@ -35,6 +37,15 @@ class Scores:
 
 def _unscored(fit: Fit) -> Control:
     return replace(fit.control, diagnose_k=False, diagnose_skew=False, progress=False)
+
+
+def laplace_holds(fit: Fit) -> bool:
+    """Whether Gaussians can stand for the model of a fit that sampled it."""
+    try:
+        report = nested_laplace(fit.model, seed=fit.seed, control=_unscored(fit))._assess()
+    except FitError:
+        return False
+    return report.laplace_bias < _MAX_BIAS
 
 
 def _mixture(fit: Fit) -> Mixture:

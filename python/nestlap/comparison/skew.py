@@ -12,7 +12,7 @@ from scipy import sparse
 from nestlap._types import Floats
 from nestlap.comparison.bases import Functions
 from nestlap.comparison.cavity import Cavity, at_nodes
-from nestlap.comparison.units import Sets, Units
+from nestlap.comparison.units import Sets
 from nestlap.inference.control import Job
 from nestlap.inference.posterior import Mixture
 from nestlap.model import Model
@@ -28,12 +28,7 @@ def correction(model: Model, mixture: Mixture, sets: Sets, cavity: Cavity, job: 
     """What to add to each set's log score. In a large model only the most influential get any."""
     batch, theta = cavity.batch, cavity.theta
     result = np.zeros(len(batch.numbers))
-    scored = {units.rows.arm.name: units for units in sets.arms}
-    arms = [
-        scored.get(arm.name) or Units.of(model, arm.name, len(sets))
-        for arm in model.arms
-        if arm.observed.any()
-    ]
+    arms = sets.everywhere(model)
     size = sum(units.rows.X.size + 4 * len(units.rows.offset) for units in arms)
     moves = np.nan_to_num((cavity.mean**2 * cavity.precision).sum(axis=1))
     chosen = np.argsort(-moves)[: min(_BUDGET // (size * batch.rank), (moves > _NEGLIGIBLE).sum())]

@@ -91,6 +91,12 @@ class Sets:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def everywhere(self, model: Model) -> list[Units]:
+        """The observed units of every arm. Those of no set are numbered past the last."""
+        scored = {units.rows.arm.name: units for units in self.arms}
+        names = [arm.name for arm in model.arms if arm.observed.any()]
+        return [scored.get(name) or Units.of(model, name, len(self)) for name in names]
+
     def fingerprint(self) -> str:
         """A digest of the responses and their division, which comparable scores share."""
         digest, first = hashlib.sha256(), 0

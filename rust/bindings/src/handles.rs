@@ -52,6 +52,12 @@ handle!(Block {
         let log_det = self.0.precision(&theta, &mut values).map_err(raise)?;
         Ok((pattern.starts().to_vec(), pattern.rows().to_vec(), values.into_pyarray(py), log_det))
     }
+
+    /// Each coordinate's normal score and sd given the others, or NaN if a constraint holds it.
+    fn conditionals<'py>(&self, py: Python<'py>, theta: Vec<f64>, z: Predictors<'py>) -> PyResult<(Vector<'py>, Vector<'py>)> {
+        let (scores, sds) = model::conditionals(&*self.0, &theta, &flat(&z)).map_err(raise)?;
+        Ok((scores.into_pyarray(py), sds.into_pyarray(py)))
+    }
 });
 
 type Predictors<'py> = PyArrayLikeDyn<'py, f64, AllowTypeChange>;

@@ -2,6 +2,7 @@
 
 use super::Hyperparameters;
 use crate::Result;
+use crate::error::require;
 use crate::sparse::Pattern;
 use sprs::CsVec;
 
@@ -38,4 +39,26 @@ pub trait Block: Hyperparameters {
     fn null_space(&self) -> NullSpace {
         NullSpace::default()
     }
+}
+
+/// Each coordinate's normal score and sd under the prior, given all the others. Both are NaN for
+/// a coordinate that a constraint holds.
+#[doc(hidden)]
+pub fn conditionals(block: &dyn Block, theta: &[f64], z: &[f64]) -> Result<(Vec<f64>, Vec<f64>)> {
+    let (pattern, n) = (block.pattern(), block.pattern().n());
+    require!(z.len() == n && theta.len() == block.axes().len(), "the draw is of another block");
+    let [mut mean, mut pulls, mut sds] = [0; 3].map(|_| vec![0.0; n]);
+    let mut q = vec![0.0; pattern.nnz()];
+    block.precision(theta, &mut q)?;
+    block.mean(theta, &mut mean)?;
+    for ((i, j), q) in pattern.entries().zip(q) {
+        pulls[i] += q * (z[j] - mean[j]);
+        if i == j {
+            sds[i] = 1.0 / q.sqrt();
+        }
+    }
+    for constraint in &block.null_space().constraints {
+        constraint.indices().iter().for_each(|&i| sds[i] = f64::NAN);
+    }
+    Ok((pulls.iter().zip(&sds).map(|(pull, sd)| pull * sd).collect(), sds))
 }

@@ -15,6 +15,8 @@ mod prior;
 mod structure;
 mod whole;
 
+#[doc(hidden)]
+pub use block::conditionals;
 pub use block::{Block, NullSpace};
 pub use coefficients::FixedEffects;
 #[doc(hidden)]
