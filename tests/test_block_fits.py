@@ -123,15 +123,16 @@ def matern_covariance(points, reach):
     return distance * special.k1(distance)
 
 
-def test_kriging_on_the_default_mesh_is_that_of_a_gaussian_process():
+@pytest.mark.parametrize(("reach", "noise"), [(0.4, 0.3), (0.2, 1), (0.6, 0.1), (3, 0.2), (0.2, 3)])
+def test_kriging_on_the_default_mesh_is_that_of_a_gaussian_process(reach, noise):
     rng = np.random.default_rng(2)
     points = rng.random((600, 2))
-    K = matern_covariance(points, 0.4) + 9
-    V = K[:500, :500] + 0.3**2 * np.eye(500)
+    K = matern_covariance(points, reach) + 9
+    V = K[:500, :500] + noise**2 * np.eye(500)
     y = np.linalg.cholesky(V) @ rng.normal(size=500)
     gain = np.linalg.solve(V, K[:500])
     mean, sd = gain.T @ y, np.sqrt(10 - (gain * K[:500]).sum(axis=0))
-    fit = nl.laplace(gaussian(y, nl.matern(points[:500], None, Fixed(1), Fixed(0.4)), 0.3))
+    fit = nl.laplace(gaussian(y, nl.matern(points[:500], None, Fixed(1), Fixed(reach)), noise))
     found = fit.predict({"matern": points})
     assert np.abs((found["mean"] - mean) / sd).max() < 0.15
     assert np.abs(found["sd"] / sd - 1).max() < 0.15
@@ -147,7 +148,7 @@ def test_space_time_kriging_on_our_own_mesh_is_that_of_a_gaussian_process():
     xy, t = points.repeat(5, axis=0), np.tile(times, 180)
     series = nl.ar1(t[:n], rho_prior=Fixed(0.7))
     ours = nl.kronecker(nl.matern(xy[:n]), series, name="s")
-    mesh = ours.refined({"s.sd": 1, "s.range": 0.25, "sigma": 0.5}).block.mesh
+    mesh = ours.refined({"s.sd": 1, "s.range": 0.25, "noise": 0.5}).block.mesh
     block = nl.kronecker(nl.matern(xy[:n], mesh, Fixed(1), Fixed(0.25)), series, name="s")
     model = nl.Model(y, None, block, family=nl.families.Gaussian(Fixed(0.5)))
     found = nl.laplace(model).predict({"s": (xy, t)})

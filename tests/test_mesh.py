@@ -85,6 +85,23 @@ def test_the_field_has_the_matern_covariance():
     assert_allclose(found, 4 * d * special.k1(d), rtol=0.05, atol=0.01)
 
 
+@pytest.mark.parametrize("reach", [0.7, 3, 100])
+def test_a_range_longer_than_the_mesh_keeps_the_matern_covariance(reach):
+    block = nl.matern(POINTS, nl.mesh(POINTS, max_edge=0.1))
+    A = block.design().toarray()
+    found = A @ level_covariance(block, np.log([1, reach])) @ A.T
+    d = np.sqrt(8) / reach * spatial.distance.cdist(POINTS, POINTS) + 1e-12
+    assert_allclose(found, d * special.k1(d), atol=0.06)
+
+
+def test_a_mesh_without_a_buffer_reflects_the_field():
+    mesh = nl.mesh(boundary=SQUARE, buffer=0, max_edge=0.05)
+    block = nl.matern([[0.5, 0.5], [0.5, 0]], mesh)
+    A = block.design().toarray()
+    found = A @ level_covariance(block, np.log([1, 0.35])) @ A.T
+    assert_allclose(found.diagonal(), [1, 2], rtol=0.1)
+
+
 def test_a_users_own_triangles_work_and_pickle():
     vertices = np.indices((5, 5)).reshape(2, -1).T / 4
     mesh = nl.mesh(vertices=vertices, triangles=spatial.Delaunay(vertices).simplices)
@@ -96,19 +113,21 @@ def test_a_users_own_triangles_work_and_pickle():
 
 
 def test_our_own_mesh_is_refined_to_the_range():
-    block, estimates = nl.matern(POINTS, name="s"), {"s.sd": 1, "s.range": 0.25, "sigma": 1}
+    block, estimates = nl.matern(POINTS, name="s"), {"s.sd": 1, "s.range": 0.15, "noise": 1}
     finer = block.refined(estimates)
     assert finer.n_latent > 2 * block.n_latent
     assert finer.refined(estimates) is None and not finer.concerns(estimates)
     assert block.refined(estimates | {"s.range": 0.6}) is None
-    assert np.ptp(block.refined(estimates | {"s.range": 3}).mesh.vertices) > 12
+    assert block.refined(estimates | {"s.range": 0.6, "noise": 0.05}) is not None
+    assert block.refined(estimates | {"s.range.q97.5": 5}) is None
 
 
 def test_a_space_time_field_starts_coarse_and_is_refined_or_flagged():
     block = nl.kronecker(nl.matern(POINTS), nl.ar1(np.arange(60) % 20), name="s")
     assert block.n_latent < 20 * 1000
     long, short, tiny = (
-        {"s.sd": 1, "s.range": share * block.block.extent} for share in (0.5, 0.2, 0.1)
+        {"s.sd": 1, "noise": 0.5, "s.range": share * block.block.extent}
+        for share in (0.5, 0.2, 0.07)
     )
     assert block.refined(long) is None and not block.concerns(long)
     assert block.concerns(short) and not block.refined(short).concerns(short)

@@ -106,7 +106,8 @@ class Block(ABC):
     def refined(self, estimates: Mapping[str, float]) -> Self | None:
         """A finer block, if a mesh of our own choosing is too coarse for these estimates.
 
-        `estimates` holds posterior medians, by the names that `summary()` uses.
+        `estimates` holds posterior medians, by the names that `summary()` uses, and upper limits as
+        `<name>.q97.5`. `noise` is the sd with which a typical row observes its predictor.
         """
         return None
 

@@ -17,8 +17,10 @@ from nestlap.errors import ModelError
 class Mesh:
     """Vertices, and the triangles that join them. `nl.mesh` makes one."""
 
-    def __init__(self, vertices: Floats, triangles: Ints) -> None:
+    def __init__(self, vertices: Floats, triangles: Ints, buffered: bool = False) -> None:
         self.vertices, self.triangles = vertices, triangles
+        self.buffered = buffered
+        """Whether its edge is only a cut through the plane, and not the end of the domain."""
 
     @cached_property
     def core(self) -> _core.Mesh:
@@ -33,7 +35,7 @@ class Mesh:
         return f"Mesh({len(self)} vertices, {len(self.triangles)} triangles)"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"vertices": self.vertices, "triangles": self.triangles}
+        return {"vertices": self.vertices, "triangles": self.triangles, "buffered": self.buffered}
 
     def locate(self, points: Floats, term: str = "mesh") -> tuple[Ints, Floats]:
         """The corners of the triangle that holds each point, and their weights there."""
@@ -98,11 +100,6 @@ def _rings(boundary: Any) -> list[Floats]:
     return [points_of(ring, "mesh: boundary") for ring in rings]
 
 
-def default_lengths(extent: float, n_points: float) -> tuple[float, float]:
-    """The longest edge and the buffer of a mesh that knows nothing of the range."""
-    return extent / float(np.clip(4 * np.sqrt(n_points), 40, 90)), extent / 2
-
-
 def _length(value: Any, what: str, may_be_zero: bool = True) -> float | None:
     if value is None:
         return None
@@ -159,12 +156,12 @@ def mesh(
         raise ModelError(
             "mesh: all the points are at one place. A spatial field needs two or more."
         )
-    edge, width = default_lengths(extent, len(points) or np.inf)
+    edge = extent / float(np.clip(4 * np.sqrt(len(points) or np.inf), 40, 90))
     lengths = (
         _length(max_edge, "max_edge", may_be_zero=False) or edge,
         _length(cutoff, "cutoff"),
-        width if buffer is None else _length(buffer, "buffer") or 0.0,
+        extent / 2 if buffer is None else _length(buffer, "buffer") or 0.0,
     )
     with naming("mesh"):
         flat, corners = _core.triangulate(points.ravel(), [r.ravel() for r in rings], *lengths)
-    return Mesh(flat.reshape(-1, 2), corners.view(np.intp).reshape(-1, 3))
+    return Mesh(flat.reshape(-1, 2), corners.view(np.intp).reshape(-1, 3), lengths[2] > 0)

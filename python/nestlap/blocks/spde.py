@@ -16,10 +16,10 @@ from nestlap.blocks.meshes import Mesh, diameter, points_of
 from nestlap.errors import ModelError
 from nestlap.priors import PCRange, Prior
 
-_FEWEST, _FEWEST_OURS = 4, 7
+_FEWEST, _FEWEST_OURS = 4, 6
 """With fewer edges than this to a range, a user's mesh or one of ours is in doubt."""
-_LINKED_START, _LINKED_MOST = 6000, 60_000
-"""About the vertices times copies with which linked copies start, and to which they are refined."""
+_START, _LINKED_MOST = 6000, 60_000
+"""About the vertices times copies with which a product starts, and the most if they are linked."""
 
 
 class Matern(BuiltIn):
@@ -30,10 +30,10 @@ class Matern(BuiltIn):
     mesh: Mesh
     finest = 180.0
     """The most edges across the points in a mesh of ours. Its square is about the vertex count."""
-    first = finest
-    """The most before anything is known of the range."""
-    coarser = 1.0
-    """How much longer the edges may be than a lone field's."""
+    first = 40.0
+    """Their number before anything is known of the range."""
+    copies = 1
+    """The number of fields among which a product divides the points."""
 
     def __init__(self, coords: Any, mesh: Any, *others: Any) -> None:
         if not (mesh is None or isinstance(mesh, Mesh)):
@@ -50,32 +50,35 @@ class Matern(BuiltIn):
         self.points = points_of(columns[0], f"{self.term}: coords")
         self.extent = diameter(self.points)
         if self.ours:
-            self.max_edge, self.buffer = meshes.default_lengths(self.extent, len(self.points))
-            self.max_edge = max(self.max_edge, self.extent / self.first)
-            known = self.given["range"]
+            self.max_edge, known = self.extent / self.first, self.given["range"]
             if known is not None and known.spec[0] == "fixed" and known.spec[1][0] > 0:
-                self.max_edge, self.buffer = self._lengths(known.spec[1][0], signal=8)
+                self.max_edge = self._edge(known.spec[1][0], signal=1)
         self._cover()
 
     def _cover(self) -> None:
         if self.ours:
             with naming(self.term):
-                self.mesh = meshes.mesh(self.points, max_edge=self.max_edge, buffer=self.buffer)
+                self.mesh = meshes.mesh(self.points, max_edge=self.max_edge or None)
         self.levels = pd.RangeIndex(len(self.mesh), name="vertex")
         self.corners, self.weights = self.mesh.locate(self.points, self.term)
 
-    def _lengths(self, reach: float, signal: float) -> tuple[float, float]:
-        """The longest edge and the buffer for a range and a ratio of sd to noise.
+    def _edge(self, reach: float, signal: float) -> float:
+        """The longest edge for a range and a ratio of sd to noise, if well below today's.
 
-        The rule for the edge keeps kriging within about 0.15 posterior sd of the exact field's.
+        The posterior varies over the range divided by the fourth root of what the points within
+        one range say. Five edges to that keep kriging within 0.15 sd of the exact field's.
         """
-        edge = self.coarser * reach / np.clip(11 * signal**0.62, 12, 48)
-        edge = max(edge, self.extent / self.finest)
-        buffer = min(2 * reach, 10 * self.extent)
-        return (
-            float(edge) if edge < 0.85 * self.max_edge else self.max_edge,
-            buffer if buffer > 2 * self.buffer else self.buffer,
-        )
+        area = np.maximum(np.ptp(self.points, axis=0), min(reach, self.extent / 2)).prod()
+        information = np.pi / 2 * (signal * reach) ** 2 * self.n_rows / (self.copies * area or 1)
+        edges = max(5 * (1 + information) ** 0.25, 7.5)
+        edge = float(max(reach / edges, self.extent / self.finest))
+        return edge if edge < 0.85 * self.max_edge else self.max_edge
+
+    def _reach(self, estimates: Mapping[str, float]) -> float:
+        """The range for our own mesh: its median, or more if the data say little about it."""
+        median = self._values(estimates)["range"]
+        high = estimates.get(self.qualified("range.q97.5"), median)
+        return max(median, float(np.sqrt(median * high)) / 1.5)
 
     @property
     def n_rows(self) -> int:
@@ -92,7 +95,7 @@ class Matern(BuiltIn):
         return super()._defaults() | {"range": (PCRange(extent / 20, 0.05), extent / 4)}
 
     def _field(self) -> _core.Block:
-        return _core.matern(self.mesh.core, *self._specs())
+        return _core.matern(self.mesh.core, self.mesh.buffered, *self._specs())
 
     def _rows(self) -> sparse.csr_array:
         return picking(self.corners, len(self.mesh), self.weights)
@@ -107,11 +110,12 @@ class Matern(BuiltIn):
         def across(nodes: float) -> float:
             return float(np.clip(np.sqrt(nodes / copies), 20, self.finest))
 
+        block = self._changed(copies=self.copies * copies)
+        block.first = min(self.first, across(_START))
         if kind == "iid":
-            block = self._changed(first=across(self.first**2), finest=across(10 * self.finest**2))
+            block.finest = across(10 * self.finest**2)
         else:  # Linked copies fill in like a three-dimensional grid, so each vertex costs more.
-            limits = {"first": across(_LINKED_START), "finest": across(_LINKED_MOST)}
-            block = self._changed(**limits, coarser=1.5)
+            block.finest = across(_LINKED_MOST)
         if self.ours:
             block._place(self.points)
         return block
@@ -123,17 +127,16 @@ class Matern(BuiltIn):
     def refined(self, estimates: Mapping[str, float]) -> Self | None:
         if not self.refinable:
             return None
-        sd, reach = self._values(estimates).values()
-        noise = estimates.get("sigma", 0.0) * self.typical / self.scale
-        max_edge, buffer = self._lengths(reach, sd / noise if noise else 2.0)
-        if (max_edge, buffer) == (self.max_edge, self.buffer):
+        signal = self._values(estimates)["sd"] * self.scale / (self.typical * estimates["noise"])
+        if (max_edge := self._edge(self._reach(estimates), signal)) == self.max_edge:
             return None
-        block = self._changed(max_edge=max_edge, buffer=buffer)
+        block = self._changed(max_edge=max_edge)
         block._cover()
         return block
 
     def concerns(self, estimates: Mapping[str, float]) -> list[str]:
-        reach, corners = self._values(estimates)["range"], self.mesh.vertices[self.corners]
+        reach = self._reach(estimates) if self.ours else self._values(estimates)["range"]
+        corners = self.mesh.vertices[self.corners]
         sides = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2)
         edge = float(np.median(sides.max(axis=1)))
         if edge <= reach / (_FEWEST_OURS if self.ours else _FEWEST):

@@ -5,13 +5,15 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from nestlap import _core
 from nestlap._types import Floats
 from nestlap.errors import ModelError
-from nestlap.inference.control import Control, job, settings
+from nestlap.inference.control import Control, Job, job, settings
+from nestlap.inference.posterior import Cloud, Mixture
 from nestlap.inference.result import Fit
 from nestlap.model import Model
-from nestlap.priors import Fixed
 
 Mode = TypeVar("Mode", bound=Callable[..., Fit])
 
@@ -19,12 +21,20 @@ _ROUNDS = 3
 
 
 def _estimates(model: Model, summaries: Floats) -> dict[str, float]:
-    """The hyperparameters' posterior medians by name, and a noise sd that is known."""
-    estimates = dict(zip(model.reported_names, summaries[:, 3].tolist(), strict=True))
-    for arm in model.arms:
-        if isinstance(prior := getattr(arm.family, "sigma_prior", None), Fixed):
-            estimates.setdefault("sigma", prior.value)
-    return estimates
+    """The hyperparameters' posterior medians and upper limits, by name."""
+    names = [f"{name}{end}" for name in model.reported_names for end in ("", ".q97.5")]
+    return dict(zip(names, summaries[:, 3:].ravel().tolist(), strict=True))
+
+
+def _noise(model: Model, mixture: Mixture, work: Job) -> float:
+    """The inverse root of the likelihood's mean curvature at the mode, in the sharpest arm."""
+    precisions = [1e-300]
+    for arm in (arm for arm in model.arms if arm.observed.any()):
+        rows = model.rows(None, arm.name).take(np.flatnonzero(arm.observed))
+        eta = mixture.components(model, rows, work).mean[0] + rows.offset
+        curvature = arm.likelihood.evaluate(mixture.centre[arm.theta_slice], eta)[2]
+        precisions.append(float(curvature[:: arm.family.width**2].mean()))
+    return float(max(precisions) ** -0.5)
 
 
 def _finer(model: Model, control: Control) -> Model | None:
@@ -33,7 +43,8 @@ def _finer(model: Model, control: Control) -> Model | None:
         return None
     with job(replace(control, diagnose_skew=False), 0, "pilot") as work:
         pilot = model.run(lambda core: _core.laplace(core, None, work))
-    estimates = _estimates(model, pilot["hyperparameters"])
+        noise = _noise(model, Mixture(Cloud(**pilot["nodes"]), **pilot["mixture"]), work)
+    estimates = _estimates(model, pilot["hyperparameters"]) | {"noise": noise}
     finer = [block.refined(estimates) for block in model.blocks]
     if all(block is None for block in finer):
         return None

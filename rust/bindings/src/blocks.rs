@@ -117,8 +117,9 @@ fn car(adjacency: &Bound<'_, PyAny>, sd: Setting, rho: Setting) -> PyResult<Bloc
 }
 
 #[pyfunction]
-fn matern(py: Python<'_>, mesh: &Mesh, sd: Setting, range: Setting) -> PyResult<Block> {
-    built(py, || blocks::Matern::new(&mesh.0, sd.0, range.0))
+fn matern(py: Python<'_>, mesh: &Mesh, open: bool, sd: Setting, range: Setting) -> PyResult<Block> {
+    let edge = if open { blocks::Edge::Open } else { blocks::Edge::Reflecting };
+    built(py, || blocks::Matern::new(&mesh.0, edge, sd.0, range.0))
 }
 
 #[pyfunction]

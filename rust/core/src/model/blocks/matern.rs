@@ -13,24 +13,35 @@ use std::sync::{Mutex, PoisonError};
 /// How many log-determinants are remembered. Differences in other axes ask for the same range.
 const REMEMBERED: usize = 16;
 
-/// `Q = K C⁻¹ K / (4 π κ² sd²)` with `K = κ² C + G` and `κ² = 8 / range²`, for the lumped mass `C`
-/// and the stiffness `G` of linear elements on a mesh.
+/// What the edge of a mesh is to the field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edge {
+    /// The end of the domain. The variance doubles there, and grows everywhere as the square of a
+    /// range that is longer than the mesh.
+    Reflecting,
+    /// A cut through a field that goes on. A Robin condition keeps the variance near `sd²`, and is
+    /// scaled so that it tends to just that as the range grows.
+    Open,
+}
+
+/// `Q = K C⁻¹ K / (4 π κ² sd²)` with `K = κ² C + κ B + G` and `κ² = 8 / range²`, for the lumped mass
+/// `C` and the stiffness `G` of linear elements. `B` is diagonal, and zero but on an open edge.
 pub struct Matern {
     pattern: Pattern,
-    /// `C`, `G` and `G C⁻¹ G` at each position of `Q`.
-    parts: Vec<[f64; 3]>,
-    /// `C` and `G` at each position of `K`.
-    operator: Vec<[f64; 2]>,
+    /// The coefficients of `K C⁻¹ K` at each position of `Q`, from that of `κ⁴` down.
+    parts: Vec<[f64; 5]>,
+    /// `C`, `B` and `G` at each position of `K`.
+    operator: Vec<[f64; 3]>,
     cholesky: Cholesky,
     log_det_mass: f64,
-    /// Recent pairs of `κ²` and `log |K|`.
+    /// Recent pairs of `κ` and `log |K|`.
     recent: Mutex<VecDeque<(f64, f64)>>,
     params: Params,
 }
 
 impl Matern {
     /// The field on a mesh. The correlation at a distance of one range is 0.14.
-    pub fn new(mesh: &Mesh, sd: Setting, range: Setting) -> Result<Self> {
+    pub fn new(mesh: &Mesh, edge: Edge, sd: Setting, range: Setting) -> Result<Self> {
         let sd = param("sd", Domain::Positive, sd)?;
         let params = Params(vec![sd, param("range", Domain::Positive, range)?]);
         let (n, mut terms) = (mesh.vertices().len(), Vec::new());
@@ -52,11 +63,19 @@ impl Matern {
             column(k).flat_map(move |(i, x)| column(k).map(move |(j, y)| (i, j, x * y / mass)))
         });
         let (pattern, squared) = assemble(n, paths)?;
-        let mut parts: Vec<_> = squared.iter().map(|&value| [0.0, 0.0, value]).collect();
+        let shores = mesh.shores();
+        let robin = match edge {
+            Edge::Reflecting => 0.0,
+            Edge::Open => (4.0 * PI * mass.iter().sum::<f64>()).sqrt() / shores.iter().sum::<f64>(),
+        };
+        let mut parts: Vec<_> = squared.iter().map(|&value| [0.0, 0.0, 0.0, 0.0, value]).collect();
         let mut operator = Vec::with_capacity(near.nnz());
         for ((i, j), &g) in near.entries().zip(&stiffness) {
-            operator.push([if i == j { mass[i] } else { 0.0 }, g]);
-            parts[slot(&pattern, i, j)][..2].copy_from_slice(&operator[operator.len() - 1]);
+            let [r, s] = [i, j].map(|k| robin * shores[k] / mass[k]);
+            let c = if i == j { mass[i] } else { 0.0 };
+            operator.push([c, c * r, g]);
+            let part = [c, 2.0 * c * r, 2.0 * g + c * r * r, g * (r + s)];
+            parts[slot(&pattern, i, j)][..4].copy_from_slice(&part);
         }
         let (cholesky, log_det_mass) =
             (Cholesky::new(&near, &[])?, mass.iter().map(|c| c.ln()).sum());
@@ -65,18 +84,23 @@ impl Matern {
     }
 
     /// `log |K|`.
-    fn log_det_operator(&self, kappa2: f64) -> f64 {
+    fn log_det_operator(&self, kappa: f64) -> f64 {
         let recent = || self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&(_, log_det)) = recent().iter().find(|(key, _)| *key == kappa2) {
+        if let Some(&(_, log_det)) = recent().iter().find(|(key, _)| *key == kappa) {
             return log_det;
         }
-        let values: Vec<f64> = self.operator.iter().map(|[c, g]| kappa2 * c + g).collect();
+        let values: Vec<f64> = self.operator.iter().map(|part| polynomial(part, kappa)).collect();
         let log_det = self.cholesky.log_det(&values);
         let mut recent = recent();
         recent.truncate(REMEMBERED - 1);
-        recent.push_front((kappa2, log_det));
+        recent.push_front((kappa, log_det));
         log_det
     }
+}
+
+/// Horner's rule, with the leading coefficient first.
+fn polynomial<const N: usize>(coefficients: &[f64; N], x: f64) -> f64 {
+    coefficients[1..].iter().fold(coefficients[0], |sum, c| sum * x + c)
 }
 
 hyperparameters_from!(Matern, params);
@@ -88,12 +112,12 @@ impl Block for Matern {
 
     fn precision(&self, theta: &[f64], values: &mut [f64]) -> Result<Option<f64>> {
         let natural = self.params.natural(theta);
-        let kappa2 = 8.0 / natural[1].powi(2);
-        let scale = (4.0 * PI * kappa2 * natural[0].powi(2)).recip();
-        for (q, [c, g, squared]) in values.iter_mut().zip(&self.parts) {
-            *q = scale * (kappa2 * (kappa2 * c + 2.0 * g) + squared);
+        let kappa = 8_f64.sqrt() / natural[1];
+        let scale = (4.0 * PI * (kappa * natural[0]).powi(2)).recip();
+        for (q, part) in values.iter_mut().zip(&self.parts) {
+            *q = scale * polynomial(part, kappa);
         }
         let n = self.pattern.n() as f64;
-        Ok(Some(n * scale.ln() + 2.0 * self.log_det_operator(kappa2) - self.log_det_mass))
+        Ok(Some(n * scale.ln() + 2.0 * self.log_det_operator(kappa) - self.log_det_mass))
     }
 }

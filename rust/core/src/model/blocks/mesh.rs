@@ -15,6 +15,8 @@ const SLACK: f64 = 1e-4;
 pub struct Mesh {
     vertices: Vec<Point>,
     triangles: Vec<[usize; 3]>,
+    /// The sides that belong to one triangle only.
+    rim: Vec<[usize; 2]>,
     buckets: OnceLock<Buckets>,
 }
 
@@ -69,7 +71,7 @@ impl Mesh {
         let (n, most) = (vertices.len(), Self::LARGEST);
         require!(n <= most, "{n} vertices are more than the limit of {most}; use a coarser mesh");
         require!(!triangles.is_empty(), "there are no triangles");
-        let mesh = Self { vertices, triangles, buckets: OnceLock::new() };
+        let mut mesh = Self { vertices, triangles, rim: Vec::new(), buckets: OnceLock::new() };
         let (mut used, mut edges) = (vec![false; n], Vec::new());
         for (t, nodes) in mesh.triangles.iter().enumerate() {
             require!(
@@ -91,6 +93,8 @@ impl Mesh {
             let ((a, b, s), (c, d, t)) = (pair[0], pair[1]);
             require!((a, b) != (c, d), "triangles {s} and {t} overlap; remove one");
         }
+        let alone = |&&(a, b, _): &&_| edges.binary_search_by_key(&(b, a), |e| (e.0, e.1)).is_err();
+        mesh.rim = edges.iter().filter(alone).map(|&(a, b, _)| [a as usize, b as usize]).collect();
         Ok(mesh)
     }
 
@@ -102,6 +106,16 @@ impl Mesh {
     /// The corners of each triangle.
     pub fn triangles(&self) -> &[[usize; 3]] {
         &self.triangles
+    }
+
+    /// The length of the mesh's edge that each vertex stands for.
+    pub(super) fn shores(&self) -> Vec<f64> {
+        let mut shores = vec![0.0; self.vertices.len()];
+        for &[a, b] in &self.rim {
+            let [x, y] = minus(self.vertices[a], self.vertices[b]);
+            [a, b].into_iter().for_each(|i| shores[i] += 0.5 * x.hypot(y));
+        }
+        shores
     }
 
     /// The side opposite each corner, and twice the signed area.

@@ -21,7 +21,7 @@ pub use car::Car;
 #[doc(hidden)]
 pub use field::PriorField;
 pub use kronecker::Kronecker;
-pub use matern::Matern;
+pub use matern::{Edge, Matern};
 pub use mesh::Mesh;
 pub use meshing::MeshOptions;
 #[doc(hidden)]
