@@ -261,3 +261,13 @@ def test_bad_arguments_are_model_errors(call):
 def test_an_unknown_keyword_is_an_error():
     with pytest.raises(TypeError, match="gird"):
         nl.fit(ref.periodic_ar1(), gird=5)
+
+
+def test_draws_have_the_skewness_of_the_posterior():
+    y, b = np.array([1, 0, 2, 1, 3]), np.linspace(-6, 4, 2001)
+    model = nl.Model(y, np.ones(5), family="poisson", beta_prior=nl.priors.Normal(0, 10))
+    mass = np.cumsum(special.softmax(y.sum() * b - 5 * np.exp(b) - b**2 / 200))
+    drawn = nl.nested_laplace(model).draws(100_000)[model.coef_names[0]]
+    levels = [0.025, 0.5, 0.975]
+    error = np.quantile(drawn, levels) - np.interp(levels, mass, b)
+    assert np.abs(error).max() < 0.12 * drawn.std()

@@ -105,8 +105,8 @@ pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
     }
 
     // Each round adds t distributions fitted to all draws so far, and weights every draw by the whole mixture.
-    let (wanted, limit) =
-        (target.affordable(2e8, 3000, 6000) as f64, target.affordable(3e10, 4000, 60_000));
+    let wanted = target.affordable(2e8, target.affordable(5e9, 1200, 3000), 6000) as f64;
+    let limit = target.affordable(3e10, 4000, 60_000);
     let mut learned: Vec<(f64, StudentT)> = Vec::new();
     loop {
         let theta: Vec<_> = points.iter().map(|u| target.space.theta(u)).collect();

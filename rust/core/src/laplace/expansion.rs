@@ -119,6 +119,19 @@ impl Expansion {
         dot(&out, e)
     }
 
+    /// What gives a Gaussian draw, `offset` from the mode, the posterior's third cumulants and
+    /// leaves its mean: `Σ Aᵀ (l3 (e² - v)) / 6`, where `e = A offset`.
+    pub fn skewing(&self, solver: &Solver<'_>, offset: &[f64]) -> Vec<f64> {
+        let (model, values) = (solver.model(), solver.conditional.values());
+        let (mut e, mut pull) = (vec![0.0; model.rows()], vec![0.0; model.rows()]);
+        model.design.add(values, offset, &mut e);
+        self.contract(model, &e, &e, &mut pull);
+        let mut force: Vec<f64> = self.force.iter().map(|force| -2.0 * force).collect();
+        model.design.add_transposed(values, &pull, &mut force);
+        force.iter_mut().for_each(|force| *force /= 6.0);
+        solver.gaussian.solve(&force)
+    }
+
     /// Each predictor's own third derivative.
     pub fn diagonal(&self, model: &Model) -> Vec<f64> {
         let mut out = Vec::with_capacity(model.rows());

@@ -36,8 +36,21 @@ impl Link {
         }
     }
 
-    /// The mean and variance of the inverse link of a Gaussian. Skewness is left out: it enters
-    /// at the same order as the correction of the variance, which is not made.
+    /// The factor by which skewness changes the variance of the inverse link. It is half of the
+    /// first-order term, since in a log-gamma the correction of the sd, which is not made, undoes
+    /// the other half, and all of the term in the mean.
+    fn widening(self, Part { mean, sd, a, .. }: &Part) -> f64 {
+        let bend = match self {
+            Self::Identity => return 1.0,
+            Self::Log => 1.0,
+            Self::Logit => 1.0 - 2.0 * self.inverse(*mean),
+            Self::Probit => -mean,
+            Self::Cloglog => -mean.min(30.0).exp_m1(),
+        };
+        (1.0 + 3.0 * a * sd * bend).clamp(0.75, 1.25)
+    }
+
+    /// The mean and variance of the inverse link of a Gaussian.
     fn moments(self, mean: f64, sd: f64) -> (f64, f64) {
         match self {
             Self::Identity => (mean, sd * sd),
@@ -150,7 +163,7 @@ impl Components {
             for part in parts.iter().filter(|part| part.weight > 0.0) {
                 let (mean, variance) = link.moments(part.mean, part.sd);
                 first += part.weight * (mean - origin);
-                second += part.weight * (variance + (mean - origin).powi(2));
+                second += part.weight * (variance * link.widening(part) + (mean - origin).powi(2));
             }
             let quantiles = quantiles(parts, scores).map(|eta| link.inverse(eta));
             let sd = if second.is_finite() {

@@ -9,6 +9,9 @@ use crate::random::{Purpose, normals, stream};
 use crate::{Control, Monitor, Result};
 use rand::seq::SliceRandom;
 
+/// Below this ratio of the series, skewness moves no quantile of the draws by much over 0.05 sd.
+const SYMMETRIC: f64 = 0.05;
+
 /// Plain numbers from which the Gaussians are solved for again on demand, so that a fit holds no
 /// factor and can be stored.
 #[derive(Clone, Debug)]
@@ -143,7 +146,7 @@ impl Mixture {
     }
 
     /// Joint draws. `theta` comes from the given cloud, and the latent vector from the Gaussian at
-    /// the nearest node, moved along the mode's tangent to that `theta`.
+    /// the nearest node, skewed, and moved along the mode's tangent to that `theta`.
     ///
     /// # Errors
     ///
@@ -195,12 +198,18 @@ impl Mixture {
             } else {
                 Vec::new()
             };
+            let series = (self.corrected && !model.is_quadratic() && !steps.is_empty())
+                .then(|| expansion.second_order(solver));
+            let skewed = series.is_some_and(|series| series.converges() && series.size > SYMMETRIC);
             let mut u = vec![0.0; model.len()];
             let draw = |(&draw, step): (&usize, &Vec<f64>)| {
                 solver.check()?;
                 let mut x = vec![0.0; model.len()];
                 normals(&mut stream(control.seed, Purpose::Draws, 1 + draw), &mut u);
                 solver.gaussian.colour(&mut u, &mut x);
+                if skewed {
+                    axpy(1.0, &expansion.skewing(solver, &x), &mut x);
+                }
                 axpy(1.0, &centre, &mut x);
                 for ((tangent, step), sd) in tangents.iter().zip(step).zip(&sd) {
                     // A log sd is linear for about half a unit. An axis much wider than that is no log.
