@@ -140,14 +140,14 @@ def row_labels(values: Any) -> "pd.Index[Any] | None":
 def series(values: Any, what: str) -> "pd.Series[Any]":
     """Any one column as a pandas Series, unchecked."""
     if isinstance(values, pd.Series):
-        return values
+        return _without_arrow(values)
     if is_frame(values) and len(values.columns) == 1:
         return series(values[values.columns[0]], what)
     if _is_polars(values) and not is_frame(values):
         column = pd.Series(values.to_numpy(), name=values.name or None)
         if type(values.dtype).__name__ == "Enum":
             return column.astype(pd.CategoricalDtype(values.dtype.categories.to_list()))
-        return column
+        return column.astype("category") if type(values.dtype).__name__ == "Categorical" else column
     if isinstance(values, pd.MultiIndex):
         values = values.to_flat_index()
     if isinstance(values, np.ndarray) and values.shape[1:] == (1,):
@@ -157,7 +157,7 @@ def series(values: Any, what: str) -> "pd.Series[Any]":
     if len(shape := getattr(values, "shape", (0,))) != 1:
         raise ModelError(f"{what} must be one column, but has shape {shape}.")
     try:
-        return pd.Series(values)
+        return _without_arrow(pd.Series(values))
     except (pd.errors.OutOfBoundsDatetime, pd.errors.OutOfBoundsTimedelta) as error:
         raise ModelError(f"{what}: {error}. Check the unit of its times.") from None
 
@@ -183,6 +183,18 @@ def _unwrapped(values: Any) -> Any:
     """The NumPy array behind a Series, if there is one."""
     plain = isinstance(values, pd.Series) and isinstance(values.dtype, np.dtype)
     return values.values if plain else values
+
+
+def _without_arrow(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Arrow's text, dictionaries and times in pandas' own dtypes, which every check knows."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype) and isinstance(dtype.categories.dtype, pd.ArrowDtype):
+        return column.cat.rename_categories(labels(dtype.categories, "The categories"))
+    if not isinstance(dtype, pd.ArrowDtype) or dtype.kind in "fiub":
+        return column
+    array: Any = column.array
+    converted = array.__arrow_array__().to_pandas(date_as_object=False)
+    return pd.Series(converted.array, column.index, name=column.name)
 
 
 def _is_polars(values: Any) -> bool:
