@@ -63,7 +63,8 @@ def matrix(values: Any, what: str, allow_missing: bool = False) -> tuple[Floats,
         if isinstance(values, pd.DataFrame):
             if len(values) < 10_000:  # Reading column by column costs more than the numbers do.
                 array = values.to_numpy()
-                if array.dtype.kind in "fiub" and np.isfinite(array).all():
+                plain = array.dtype.kind in "fiub" and not any(map(_is_categorical, values.dtypes))
+                if plain and np.isfinite(array).all():
                     return np.array(array, np.float64, order="C"), names
             columns = [column for _, column in values.items()]
         else:
@@ -72,7 +73,7 @@ def matrix(values: Any, what: str, allow_missing: bool = False) -> tuple[Floats,
             zip(names, columns, strict=True), (len(values), len(names)), what, allow_missing
         ), names
     if isinstance(values, Mapping):
-        read = [numbers(c, f"{what}, column {n!r}", allow_missing) for n, c in values.items()]
+        read = [_amounts(c, f"{what}, column {n!r}", allow_missing) for n, c in values.items()]
         if len({len(column) for column in read}) > 1:
             raise ModelError(f"{what}: its columns differ in length. Give each one value a row.")
         return np.column_stack(read or [np.empty((0, 0))]), [str(name) for name in values]
@@ -82,7 +83,7 @@ def matrix(values: Any, what: str, allow_missing: bool = False) -> tuple[Floats,
     except ValueError:
         raise ModelError(f"{what}: its rows differ in length. Give a rectangular table.") from None
     if array.ndim == 1:
-        return numbers(values, what, allow_missing)[:, None], [str(name)] if name else None
+        return _amounts(values, what, allow_missing)[:, None], [str(name)] if name else None
     if array.ndim != 2:
         raise ModelError(f"{what} has shape {array.shape}. Give a table of rows by columns.")
     if type(array) is np.ndarray and array.dtype.kind in "fiub" and np.isfinite(array).all():
@@ -92,13 +93,29 @@ def matrix(values: Any, what: str, allow_missing: bool = False) -> tuple[Floats,
     ), None
 
 
+def _amounts(column: Any, what: str, allow_missing: bool) -> Floats:
+    """A table's column of numbers. Categories are not amounts, even when numbers label them."""
+    if _is_categorical(getattr(column, "dtype", None)):
+        raise ModelError(
+            f"{what} is categorical. Code it with pd.get_dummies or use a formula, or convert it "
+            "to numbers if it is an amount."
+        )
+    return numbers(column, what, allow_missing)
+
+
+def _is_categorical(dtype: Any) -> bool:
+    """Whether a dtype of pandas, Polars or Arrow is one of categories."""
+    kind = type(getattr(dtype, "pyarrow_dtype", dtype)).__name__
+    return kind in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
+
+
 def _stacked(
     columns: Iterable[tuple[Any, Any]], shape: tuple[int, ...], what: str, allow_missing: bool
 ) -> Floats:
     """Named columns of numbers, side by side."""
     result = np.empty(shape[::-1])
     for row, (name, column) in zip(result, columns, strict=True):
-        row[:] = numbers(column, f"{what}, column {name!r}", allow_missing)
+        row[:] = _amounts(column, f"{what}, column {name!r}", allow_missing)
     return np.ascontiguousarray(result.T)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from nestlap import _columns, _core
+from nestlap._factors import may_be_factor
 from nestlap._types import Floats, Ints
 from nestlap.blocks._matrices import scaled
 from nestlap.blocks.base import Block, Projection
@@ -50,6 +51,15 @@ def common_labels(term: str, *labels: "pd.Index[Any] | None") -> "pd.Index[Any] 
     return known[0] if known else None
 
 
+def check_multiplier(term: str, by: Any) -> None:
+    """Refuses a factor as `by`, since its labels are not amounts even when they are numbers."""
+    if by is not None and may_be_factor(_columns.series(by, f"{term}: by")):
+        raise ModelError(
+            f"{term}: by multiplies the block, but is given a factor. For a copy at each level, "
+            "leave by out and write nl.replicate(block, factor). To multiply, convert it to numbers."
+        )
+
+
 def sorted_levels(labels: "pd.Index[Any]") -> tuple[Ints, "pd.Index[Any]"]:
     """Each label's place among the distinct labels, and those in rising order."""
     if labels.dtype.kind == "i":
@@ -84,6 +94,7 @@ class BuiltIn(Block):
                 )
         self.given, self.scale = dict(given), 1.0
         self._place(*columns)
+        check_multiplier(self.term, by)
         self.by = self._covariate(by, self.n_rows)
         if self.by is not None:
             _columns.check_size(self.by, f"{self.term}: by")

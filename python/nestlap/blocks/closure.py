@@ -19,7 +19,7 @@ from nestlap.blocks import _arguments, _outputs
 from nestlap.blocks._null_space import null_vectors
 from nestlap.blocks._outputs import Closure
 from nestlap.blocks.base import Block, Projection
-from nestlap.blocks.builtin import common_labels
+from nestlap.blocks.builtin import check_multiplier, common_labels
 from nestlap.errors import ModelError
 
 ROLES = ("Q", "prior", "mu", "log_det")
@@ -109,10 +109,11 @@ class ClosureBlock(Block):
         """New rows that read the fitted slots `index`, times `by`."""
         if self.by is not None and by is None:
             raise ModelError(f"{self.name}: it was fitted with by=, so new rows need that too.")
-        return Projection(self.reading(index, by).design())
+        return Projection(self._changed(**self._rows(index, by, "the index")).design())
 
     def reading(self, index: Any, by: Any = None) -> Self:
         """This block, with row `i` reading slot `index[i]`, times `by[i]` if given."""
+        check_multiplier(self.name, by)
         return self._changed(**self._rows(index, by, "the index"))
 
     def joined(self, others: Sequence[Self]) -> Self:

@@ -1,7 +1,6 @@
 """The columns that formulaic's terms stand for, coded alike at the fitted rows and at new ones."""
 
 import math
-import re
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any
@@ -11,10 +10,10 @@ import pandas as pd
 
 from nestlap import _columns
 from nestlap._columns import listed, shown
+from nestlap._factors import is_factor
 from nestlap._types import Floats
 from nestlap.errors import ModelError
 from nestlap.formula.expression import Expression, Scope
-from nestlap.formula.table import numerals
 
 MAX_LEVELS = 5000
 """The most levels that a fixed factor may have, since its columns are dense."""
@@ -84,7 +83,7 @@ class Design:
             return FactorValues(self._categories(name, value.__wrapped__, scope), metadata)  # type: ignore[operator, unused-ignore]
         if not isinstance(value, pd.Series):
             return value
-        if name in self.levels or (scope.learning and _is_categorical(name, value)):
+        if name in self.levels or (scope.learning and is_factor(name, value)):
             return self._categories(name, value, scope)
         return _columns.numbers(value, name)
 
@@ -152,28 +151,3 @@ def parse_terms(text: str, columns: tuple[str, ...] = ()) -> Terms:
             f"The terms {text.removeprefix('1 + ')!r} cannot be read: {reason} Put a name with "
             "spaces or signs in backticks, and arithmetic in I(...)."
         ) from None
-
-
-def _is_categorical(name: str, column: "pd.Series[Any]") -> bool:
-    """Whether a column holds categories. Text that could as well be a quantity is refused."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return True
-    kind = pd.api.types.infer_dtype(column)
-    if column.dtype.kind != "O" or kind not in ("string", "mixed", "mixed-integer"):
-        return False
-    found = numerals(column)
-    term = name if name.isidentifier() else f"`{name}`"
-    if any(re.search(r"[.,]\d", text) for text in found) or (found and kind != "string"):
-        return False
-    if found and not any(re.match(r"0\d", text) for text in found):  # "007" is a code.
-        raise ModelError(
-            f"{name} holds whole numbers as text ({listed(found, 3)}), which may be categories or "
-            f"amounts. Write C({term}) for categories, or I({term}) for numbers."
-        )
-    first = column.dropna().head(1).astype(str)
-    if first.str.fullmatch(r"\s*(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})([ T].*)?").any():
-        raise ModelError(
-            f"{name} holds dates as text ({listed(first)}), which may be categories or times. "
-            f"Write C({term}) for categories, or convert the column with pd.to_datetime."
-        )
-    return True

@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 
 from nestlap import _columns
+from nestlap._factors import numerals
 from nestlap.errors import ModelError
 from nestlap.formula import known
-from nestlap.formula.table import Table, numerals
+from nestlap.formula.table import Table
 from nestlap.formula.trees import Flatten, Freeze, free_names, syntax
 
 _BUILTINS = {*dir(builtins)} - {"dir", "id", "input", "license", "object", "type", "vars"}

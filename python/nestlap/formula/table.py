@@ -13,10 +13,6 @@ from nestlap._columns import listed
 from nestlap._types import Floats
 from nestlap.errors import ModelError
 
-_MARKS = r"[\s()%$\N{EURO SIGN}\N{POUND SIGN}\N{MINUS SIGN}+-]*"
-_NUMBER = re.compile(rf"{_MARKS}(?=[.,]?\d)[\d.,]+([eE][-+]?\d+)?{_MARKS}")
-"""A number as people write one, whether or not it can be parsed."""
-
 
 class AbsentColumn(ModelError):
     """A formula reads a name that is neither a column nor in its context."""
@@ -76,12 +72,3 @@ class Table:
             f"{self.what} has no column {name!r}. {hint} Put a name with spaces in backticks, and "
             "pass other variables and functions in context."
         )
-
-
-def numerals(column: "pd.Series[Any]") -> list[str]:
-    """The distinct values of a text column that are written as numbers, if most of them are."""
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
-        return []
-    distinct = [str(value) for value in column.dropna().unique()]
-    found = [text for text in distinct if _NUMBER.fullmatch(text)]
-    return found if 2 * len(found) > len(distinct) else []

@@ -2,13 +2,14 @@
 
 import ast
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from inspect import signature
 from typing import Any
 
 from nestlap import blocks
-from nestlap._columns import listed
+from nestlap._columns import listed, series
+from nestlap._factors import is_factor
 from nestlap.blocks.base import Block
 from nestlap.blocks.closure import ClosureBlock
 from nestlap.errors import ModelError
@@ -35,11 +36,16 @@ class _Call:
 
     kind: str
     args: list[ast.expr]
-    covariates: dict[str, Source]
+    by: Expression | None
     options: dict[str, Any]
     name: str
     named: bool
     """Whether the name is the user's own."""
+
+    @property
+    def covariates(self) -> dict[str, Source]:
+        """The per-row arguments that are given by keyword."""
+        return {} if self.by is None else {"by": self.by}
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,7 @@ class Builder:
         needed = 2 if kind in ("slopes", *_WRAPPERS) else 1
         if len(args) < needed or (kind in _WRAPPERS and len(args) > needed):
             raise ModelError(f"{source(node)} takes {needed} arguments before its options.")
-        by: dict[str, Source] = {"by": _expression(named.pop("by"))} if "by" in named else {}
+        by = _expression(named.pop("by")) if "by" in named else None
         options = {key: self.scope.setting(value) for key, value in named.items()}
         options |= options.pop("**", {})
         if not isinstance(name := options.pop("name", None), str | None):
@@ -106,10 +112,12 @@ class Builder:
         return kind if kind == "matern" else ast.unparse(args[0])
 
     def _block(self, call: _Call, name: str) -> tuple[Block, Reader]:
+        if call.kind in _WRAPPERS and (call.options or (call.by and call.kind != "latent")):
+            extra = listed([*call.options, *call.covariates])
+            raise ModelError(f"{call.kind}({name}): give {extra} to the block inside it.")
+        if call.by and is_factor(call.by.source, series(call.by.read(self.scope), call.by.source)):
+            return self._copies(*self._block(replace(call, by=None), name), call.by)
         if call.kind in _WRAPPERS:
-            if call.options or (call.covariates and call.kind != "latent"):
-                extra = listed([*call.options, *call.covariates])
-                raise ModelError(f"{call.kind}({name}): give {extra} to the block inside it.")
             return self._latent(call, name) if call.kind == "latent" else self._product(call, name)
         per_row = 2 if call.kind in ("matern", "slopes") else 1
         index: list[Source] = [_expression(call.args[0])]
@@ -136,12 +144,14 @@ class Builder:
         index, covariates = reader.read(self.scope)
         return block.renamed(name).reading(*index, **covariates), reader
 
+    def _copies(self, block: Block, reader: Reader, index: Expression) -> tuple[Block, Reader]:
+        product = blocks.replicate(block, index.read(self.scope))
+        return product, Reader([*reader.index, index], reader.covariates)
+
     def _product(self, call: _Call, name: str) -> tuple[Block, Reader]:
         block, reader = self._block(self._parsed(call.args[0]), name)
         if call.kind == "replicate":
-            second = _expression(call.args[1])
-            product = blocks.replicate(block, second.read(self.scope), name=name)
-            return product, Reader([*reader.index, second], reader.covariates)
+            return self._copies(block, reader, _expression(call.args[1]))
         inner = self._parsed(call.args[1])
         rho = block.qualified("rho")
         rho += f"[{inner.name}]" if rho in block.priors() else ""
