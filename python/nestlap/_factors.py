@@ -1,11 +1,16 @@
 """Which columns are factors, and which of a factor's fitted levels a new label stands for."""
 
 import re
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import pandas as pd
 
-from nestlap._columns import listed
+from nestlap import _columns
+from nestlap._columns import listed, shown
+from nestlap._types import Ints
 from nestlap.errors import ModelError
 
 _MARKS = r"[\s()%$\N{EURO SIGN}\N{POUND SIGN}\N{MINUS SIGN}+-]*"
@@ -56,3 +61,41 @@ def is_factor(name: str, column: "pd.Series[Any]") -> bool:
             f"Write C({term}) for categories, or convert the column with pd.to_datetime."
         )
     return True
+
+
+def find_levels(levels: "pd.Index[Any]", labels: "pd.Index[Any]", term: str) -> Ints:
+    """Each label's place among the fitted levels, or -1 if it is new.
+
+    A label that is only another way to write a level is refused: it would pass for a new one.
+    """
+    codes = levels.get_indexer(labels)
+    unseen = labels[codes < 0].unique()
+    if not len(unseen) or (levels.dtype.kind in "iuf" and unseen.dtype.kind in "iuf"):
+        return codes
+    # Between two texts, "1.1" and "1.10" may well be different codes.
+    texts = levels.inferred_type == unseen.inferred_type == "string"
+    alike = texts or (levels.dtype.kind != "O" and levels.dtype == unseen.dtype)
+    for key in (_spelling,) if alike else (_spelling, _value):
+        twins = {key(level): level for level in levels.tolist()}
+        for label in unseen.tolist():
+            if (twin := twins.get(key(label))) is not None:
+                raise ModelError(
+                    f"{term}: the new label {shown(label)} is not the fitted level {shown(twin)}. "
+                    "Strip the spaces and give it the same type."
+                )
+    return codes
+
+
+def _spelling(label: Any) -> str:
+    return _columns.spelling(label).removesuffix(".0").removesuffix(" 00:00:00")
+
+
+def _value(label: Any) -> Any:
+    """The number or the clock time that a label writes, or else its text."""
+    text = _columns.spelling(label.start_time if isinstance(label, pd.Period) else label)
+    with suppress(InvalidOperation):
+        number = Decimal({"true": "1", "false": "0"}.get(text.lower(), text))
+        return number if number.is_finite() else text
+    with suppress(ValueError):
+        return datetime.fromisoformat(text).replace(tzinfo=None)
+    return text

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from nestlap import _columns, _core
-from nestlap._columns import listed, shown
+from nestlap._columns import listed
+from nestlap._factors import find_levels
 from nestlap._types import Bools, Floats, Ints
 from nestlap.blocks._matrices import picking
 from nestlap.blocks.base import Projection
@@ -215,24 +216,12 @@ def _onto(
     root: Callable[[Floats], Floats],
 ) -> Projection:
     """Rows of fitted levels read the field, and the others are drawn afresh."""
-    codes = levels.get_indexer(labels)
+    codes = find_levels(levels, labels, term)
     matrix, new = _reading(codes, len(levels), Z), codes < 0
     if not new.any():
         return Projection(matrix)
     codes[~new], (codes[new], unseen) = -1, labels[new].factorize()
-    if not (levels.dtype.kind in "iuf" and unseen.dtype.kind in "iuf"):
-        spelled = {_spelling(level): level for level in levels.tolist()}
-        for label in unseen.tolist():
-            if (twin := spelled.get(_spelling(label))) is not None:
-                raise ModelError(
-                    f"{term}: the new label {shown(label)} is not the fitted level {shown(twin)}. "
-                    "Strip the spaces and give it the same type."
-                )
     return NewLevels(matrix, _reading(codes, len(unseen), Z), root)
-
-
-def _spelling(label: Any) -> str:
-    return _columns.spelling(label).removesuffix(".0").removesuffix(" 00:00:00")
 
 
 def iid(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from nestlap import _columns
 from nestlap._columns import listed, shown
-from nestlap._factors import is_factor
+from nestlap._factors import find_levels, is_factor
 from nestlap._types import Floats
 from nestlap.errors import ModelError
 from nestlap.formula.expression import Expression, Scope
@@ -100,7 +100,7 @@ class Design:
                     f"{MAX_LEVELS}. Make it a group effect, (1 | {name}), or convert it to numbers."
                 )
         levels = self.levels[name]
-        codes = levels.get_indexer(labels)
+        codes = find_levels(levels, labels, name)
         if (codes < 0).any():
             row = int(codes.argmin())
             raise ModelError(

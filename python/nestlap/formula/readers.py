@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nestlap import _columns
+from nestlap._factors import find_levels
 from nestlap.formula.design import Design
 from nestlap.formula.expression import Expression, Scope
 
@@ -19,6 +20,8 @@ class Groups:
     """The combinations of some columns, labelled `a:b`."""
 
     factors: list[Expression]
+    levels: "dict[str, pd.Index[Any]]" = field(default_factory=dict)
+    """The fitted levels of each column, whose spelling new rows take."""
 
     def read(self, scope: Scope) -> Any:
         """One label a row."""
@@ -28,11 +31,18 @@ class Groups:
         codes, labels = np.zeros(len(scope.table.index), np.intp), np.array([""], object)
         for factor, column in zip(self.factors, columns, strict=True):
             own, levels = _columns.labels(column, factor.source).factorize()
-            words = np.array([_word(level) for level in levels.tolist()], object)
+            words = self._words(factor.source, levels, scope.learning)
             codes, pairs = pd.factorize(codes * len(words) + own)
             labels = labels[pairs // len(words)] + words[pairs % len(words)]
             labels = labels if factor is self.factors[-1] else labels + ":"
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels)), scope.table.index)
+
+    def _words(self, name: str, labels: "pd.Index[Any]", learning: bool) -> Any:
+        if learning:
+            self.levels[name] = labels
+        places, fitted = find_levels(self.levels[name], labels, name), self.levels[name].tolist()
+        pairs = zip(places.tolist(), labels.tolist(), strict=True)
+        return np.array([_word(label if k < 0 else fitted[k]) for k, label in pairs], object)
 
 
 @dataclass(frozen=True, eq=False)
