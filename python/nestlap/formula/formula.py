@@ -15,6 +15,7 @@ from nestlap.errors import ModelError
 from nestlap.formula.design import Design
 from nestlap.formula.expression import Context, Expression, Scope
 from nestlap.formula.known import dotted
+from nestlap.formula.left import Left, read_left
 from nestlap.formula.readers import Arguments, Reader
 from nestlap.formula.split import Bar, Split, split
 from nestlap.formula.table import AbsentColumn, Table
@@ -42,10 +43,15 @@ class Formula:
         total = _total(self.offsets, scope) if offset else None
         return X, total, [reader.read(scope) for reader in self.readers]
 
+    @property
+    def trials_text(self) -> str:
+        """Where new rows' trials come from, for a message."""
+        return repr(" + ".join(ast.unparse(syntax(each.source)) for each in self.trials))
+
     def read_trials(self, table: Table) -> Floats | None:
-        """The number of trials at new rows, if the table gives it."""
+        """The number of trials at new rows, if the table gives it, with NaN where it has a gap."""
         try:
-            return _total(self.trials, Scope(table, self.context))
+            return _total(self.trials, Scope(table, self.context), allow_missing=True)
         except AbsentColumn:
             return None
 
@@ -83,16 +89,13 @@ class Parser:
         ]
         self._responses: set[str] = set()
 
-    def response(self, formula: str) -> list[tuple[str, Any]]:
-        """The text and values of the left-hand side, or of each column of `cbind(...)`."""
+    def response(self, formula: str) -> Left:
+        """The left-hand side, whose expressions `column` reads."""
         if not (text := self._split(formula).response):
             raise ModelError(f"The formula {formula!r} has no response. Write 'response ~ terms'.")
-        nodes = [tree := syntax(text[1:-1] if text[0] + text[-1] == "{}" else text)]
-        if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "cbind" and tree.args:
-            nodes = tree.args
+        tree = syntax(text[1:-1] if text[0] + text[-1] == "{}" else text)
         self._responses = {name for node in ast.walk(tree) if (name := dotted(node))}
-        texts = [source(node) for node in nodes]
-        return [(text, Expression(text).read(self._scope(), allow_missing=True)) for text in texts]
+        return read_left(tree)
 
     def column(self, given: Any) -> Any:
         """An argument such as `weights`, where text names a column or is an expression."""
@@ -158,6 +161,11 @@ class Parser:
                     )
 
 
-def _total(expressions: list[Expression], scope: Scope) -> Floats | None:
-    values = [_columns.numbers(each.read(scope), each.source) for each in expressions]
+def _total(
+    expressions: list[Expression], scope: Scope, allow_missing: bool = False
+) -> Floats | None:
+    values = [
+        _columns.numbers(each.read(scope, allow_missing), each.source, allow_missing)
+        for each in expressions
+    ]
     return np.sum(values, axis=0) if values else None

@@ -22,6 +22,7 @@ from nestlap.inference.draws import Draws
 from nestlap.inference.posterior import Cloud, LatentPosterior, summary_frame
 from nestlap.inference.predict import Predictor
 from nestlap.model import Model
+from nestlap.model.rows import Rows
 
 if TYPE_CHECKING:
     from nestlap.comparison.criteria import Elpd
@@ -111,10 +112,7 @@ class Fit(ABC):
         return Draws(self.model, *found)
 
     @contextmanager
-    def _predictor(
-        self, newdata: Any, arm: str | None, seed: int, offset: bool = True
-    ) -> Iterator[Predictor]:
-        rows = self.model.rows(newdata, arm, offset=offset)
+    def _predictor(self, rows: Rows, seed: int) -> Iterator[Predictor]:
         with job(self.control, seed, "predict") as work:
             yield Predictor(self.model, self._theta, self._posterior, rows, work)
 
@@ -135,8 +133,9 @@ class Fit(ABC):
             arm: The response of a joint model.
             part: On the link scale, which predictor of a family that has several.
         """
-        with self._predictor(newdata, arm, self.seed, offset) as predictor:
-            return summary_frame(predictor.summaries(scale, part), predictor.rows.labels)
+        rows = self.model.rows(newdata, arm, offset=offset)
+        with self._predictor(rows, self.seed) as predictor:
+            return summary_frame(predictor.summaries(scale, part), rows.labels)
 
     def exceedance(
         self,
@@ -152,15 +151,19 @@ class Fit(ABC):
 
         `fit.exceedance(1, offset=False)` is P(relative risk > 1) in a disease map.
         """
-        with self._predictor(newdata, arm, self.seed, offset) as predictor:
+        with self._predictor(self.model.rows(newdata, arm, offset=offset), self.seed) as predictor:
             found = predictor.exceedance(threshold, scale, part)
             return pd.Series(found, predictor.rows.labels, name=f"P(> {threshold:g})")
 
     def posterior_predictive(
         self, n: int = 1000, newdata: Any = None, *, seed: int = 0, arm: str | None = None
     ) -> Floats:
-        """New responses drawn jointly from the posterior, shaped (draw, row)."""
-        with self._predictor(newdata, arm, seed) as predictor:
+        """New responses drawn jointly from the posterior, shaped (draw, row).
+
+        For a response out of several trials, `newdata` must give each row's number of trials.
+        """
+        rows = self.model.rows(newdata, arm)
+        with self._predictor(rows if newdata is None else rows.with_trials(), seed) as predictor:
             return predictor.responses(whole(n, "n", 1))
 
     def loo(self, groups: Any = None, *, arm: str | None = None, max_refits: int = 50) -> "Elpd":

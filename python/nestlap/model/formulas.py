@@ -29,14 +29,19 @@ def formula_arm(
     """The arm and its blocks. `extras` holds `n_trials`, `weights` and `event`."""
     rows = Alignment()
     rows.add("data", len(parser.table.index), parser.table.index)
+    left = parser.response(formula)
+    if left.event is not None:
+        if extras["event"] is not None:
+            raise ModelError("Surv(time, event) gives the events, and then event= is not needed.")
+        extras = {**extras, "event": left.event}
     columns = {key: parser.column(given) for key, given in extras.items()}
     trials = [] if extras["n_trials"] is None else [extras["n_trials"]]
-    (name, y), *others = responses = parser.response(formula)
+    (name, y), *others = responses = [(text, parser.column(text)) for text in left.columns]
     if others and counts_trials(family):
         if len(others) > 1 or trials:
             raise ModelError("cbind takes successes and failures, and then n_trials is not needed.")
-        successes, failures = (rows.column(c, text, allow_missing=True) for text, c in responses)
-        columns["n_trials"], trials = successes + failures, [text for text, _ in responses]
+        y, trials = rows.column(y, name, allow_missing=True), left.total
+        columns["n_trials"] = sum(rows.column(parser.column(t), t, True) for t in trials)
     elif others:
         name, y = "y", pd.concat([column for _, column in responses], axis=1)
     response = rows.response(name, y, family, **columns)

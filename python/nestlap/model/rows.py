@@ -13,6 +13,7 @@ from scipy import sparse
 from nestlap import _columns
 from nestlap._types import Floats, Ints
 from nestlap.blocks.base import Block, Projection
+from nestlap.errors import ModelError
 from nestlap.model.arm import Arm
 from nestlap.model.newdata import Inputs
 from nestlap.model.scales import Scale
@@ -82,6 +83,23 @@ class Rows:
             offset=offset,
             X=self.X.reshape(len(self), width, p)[units].reshape(len(offset), p),
             readings=[reading.take(units) for reading in self.readings],
+        )
+
+    def with_trials(self) -> "Rows":
+        """These new rows with a number of trials each, which is 1 unasked only if it always was."""
+        fitted = self.arm.response.n_trials
+        unknown = np.ones(len(self), bool) if self.n_trials is None else np.isnan(self.n_trials)
+        if fitted is None or not unknown.any():
+            return self
+        if (fitted[~np.isnan(fitted)] == 1).all():
+            ones = None if self.n_trials is None else np.where(unknown, 1.0, self.n_trials)
+            return replace(self, n_trials=ones)
+        formula = self.arm.parts[0].formula
+        where = formula.trials_text if formula else "the entry 'n_trials'"
+        raise ModelError(
+            f"New responses need their number of trials, which newdata lacks in the rows "
+            f"{_columns.listed(self.labels[unknown])}. It is read from {where}: give newdata that, "
+            "or use predict for the mean per trial."
         )
 
     def design(self, theta: Floats) -> sparse.csr_array:
