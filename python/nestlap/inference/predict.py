@@ -102,6 +102,8 @@ class Predictor:
     def summaries(self, scale: str, part: str | None) -> Floats:
         """A mean, an sd and three quantiles for each unit."""
         link, chosen = self._route(scale, part)
+        if not len(self.rows):
+            return np.empty((0, 5))
         if link is None:
             return np.vstack([_core.summarise_values(m, np.ones(len(m))) for m in self._means()])
         chunks = self.components(response=scale == "response")
@@ -112,6 +114,8 @@ class Predictor:
         link, chosen = self._route(scale, part)
         if np.ndim(threshold) or np.isnan(threshold):
             raise ModelError(f"The threshold must be one number, not {threshold!r:.60}.")
+        if not len(self.rows):
+            return np.empty(0)
         if link is None:
             return np.concatenate([(means > threshold).mean(axis=0) for means in self._means()])
         forward, inverse = LINKS[link]
@@ -122,6 +126,8 @@ class Predictor:
 
     def responses(self, count: int) -> Floats:
         """Draws from the posterior predictive distribution, shaped (draw, unit)."""
+        if not len(self.rows):
+            return np.empty((count, 0))
         arm, rng = self.rows.arm, np.random.default_rng([self.job[1], 2])
         theta, eta = self.draws(count)
         pairs = zip(eta, theta[:, arm.theta_slice], strict=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from nestlap import _columns
 from nestlap._columns import listed
@@ -51,6 +52,11 @@ def _fitted(arm: Arm, blocks: Sequence[Block], offset: bool) -> Inputs:
 def _from_frame(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool) -> Inputs:
     """New rows of a model that has formulas."""
     table, rows, values = Table(newdata, "newdata"), Alignment(), []
+    if table.names and not len(table.index):  # Splines and contrasts cannot code no rows.
+        for part in arm.parts:
+            nothing = [_no_rows(blocks[number]) for number, _ in part.reads]
+            values.append(Values(part.X[:0], None, [(each, ([], {})) for each in nothing]))
+        return table.index, None, values
     rows.add("newdata", len(table.index), table.index)
     formulas = [part.formula for part in arm.parts if part.formula]
     for part, formula in zip(arm.parts, formulas, strict=True):
@@ -99,12 +105,24 @@ def _projected(
 ) -> list[tuple[Projection, Arguments]]:
     result = []
     for (number, _), (index, covariates) in zip(part.reads, arguments, strict=True):
-        projection = blocks[number].project(*index, **covariates)
-        for column in (*index, *covariates.values()):
-            what = f"the block {blocks[number].name!r}"
+        block, columns = blocks[number], [*index, *covariates.values()]
+        empty = columns and all(map(_is_empty, columns))
+        projection = _no_rows(block) if empty else block.project(*index, **covariates)
+        for column in columns:
+            what = f"the block {block.name!r}"
             rows.add(what, projection.matrix.shape[0], _columns.row_labels(column))
         result.append((projection, (index, covariates)))
     return result
+
+
+def _is_empty(column: Any) -> bool:
+    if isinstance(column, Mapping):
+        return all(map(_is_empty, column.values()))
+    return not column if isinstance(column, list) else getattr(column, "shape", ())[:1] == (0,)
+
+
+def _no_rows(block: Block) -> Projection:
+    return Projection(sparse.csr_array((0, block.n_latent)))
 
 
 def _table(part: Part, X: Any, rows: Alignment) -> Floats | None:
