@@ -14,4 +14,4 @@ class ModelWarning(UserWarning):
 
 
 class ReliabilityWarning(UserWarning):
-    """A result that its own diagnostics reject, returned because the budget ran out."""
+    """A result that its own diagnostics reject, returned because no better is at hand."""

@@ -1,13 +1,17 @@
 """Predictions at fitted or new rows, in chunks of bounded size."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nestlap import _core
+from nestlap._columns import listed
 from nestlap._types import Floats
-from nestlap.errors import ModelError
+from nestlap.errors import ModelError, ReliabilityWarning
 from nestlap.families.links import LINKS
 from nestlap.inference.control import Job
 from nestlap.inference.posterior import Cloud, Components, LatentPosterior
@@ -19,6 +23,8 @@ _CHUNK = 4_000_000
 _DRAWS = 4000
 """The draws behind the mean of a unit that reads several predictors."""
 _MAX_HELD = 500_000_000
+_WIDTHS = 20
+"""An sd of this many 95% intervals comes from the tail beyond them. A normal's is a quarter."""
 
 
 @dataclass(frozen=True)
@@ -132,3 +138,23 @@ class Predictor:
         theta, eta = self.draws(count)
         pairs = zip(eta, theta[:, arm.theta_slice], strict=True)
         return np.array([arm.family.sample(rng, own, t, self.rows.n_trials) for own, t in pairs])
+
+
+def warn_of_tails(summaries: Floats, labels: "pd.Index[Any]") -> None:
+    """Names the rows whose moments, under a log link, say nothing of where the mass lies.
+
+    The mean of `exp(sd z)` is `E exp(sd^2 / 2)`, which is infinite if the sd has an exponential
+    tail. What is reported then depends on how far out the fit's last point of theta is.
+    """
+    mean, sd, low, median, high = summaries.T
+    with np.errstate(invalid="ignore"):
+        sound = (mean <= high) & (sd <= _WIDTHS * (high - low))
+    ruled = ~sound & ~(sd <= 1e-6 * median)  # A known value passes or fails by rounding alone.
+    if ruled.any():
+        warnings.warn(
+            f"predict: the mean and sd of the rows {listed(labels[ruled])} are ruled by the far "
+            "tail of a wide posterior under the log link, and may not exist. Use q50 and the "
+            "interval from q2.5 to q97.5, or scale='link'.",
+            ReliabilityWarning,
+            stacklevel=3,
+        )

@@ -20,7 +20,7 @@ from nestlap.errors import ModelError
 from nestlap.inference.control import Control, job, whole
 from nestlap.inference.draws import Draws
 from nestlap.inference.posterior import Cloud, LatentPosterior, summary_frame
-from nestlap.inference.predict import Predictor
+from nestlap.inference.predict import Predictor, warn_of_tails
 from nestlap.model import Model
 from nestlap.model.rows import Rows
 
@@ -127,6 +127,8 @@ class Fit(ABC):
     ) -> pd.DataFrame:
         """The posterior of each row's mean, at the fitted rows or at `newdata`.
 
+        A `ReliabilityWarning` names any rows whose `mean` and `sd` are ruled by a far tail.
+
         Args:
             scale: `"response"` for the mean (per trial for a binomial) or `"link"`.
             offset: `False` leaves the offset out, which gives a rate or a relative risk.
@@ -135,7 +137,10 @@ class Fit(ABC):
         """
         rows = self.model.rows(newdata, arm, offset=offset)
         with self._predictor(rows, self.seed) as predictor:
-            return summary_frame(predictor.summaries(scale, part), rows.labels)
+            summaries = predictor.summaries(scale, part)
+        if scale == "response" and rows.arm.family.link == "log":
+            warn_of_tails(summaries, rows.labels)
+        return summary_frame(summaries, rows.labels)
 
     def exceedance(
         self,
