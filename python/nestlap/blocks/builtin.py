@@ -51,6 +51,17 @@ def common_labels(term: str, *labels: "pd.Index[Any] | None") -> "pd.Index[Any] 
     return known[0] if known else None
 
 
+def check_options(term: str, *options: Any) -> None:
+    """Refuses a further column in the place of a prior or another option."""
+    for column in (each for each in options if len(getattr(each, "shape", ())) == 1):
+        name = getattr(column, "name", None)
+        raise ModelError(
+            f"{term}: {f'the column {name!r}' if name else 'a column'} stands where a prior or "
+            "another option belongs. For a surface in two variables use matern or kronecker, for "
+            "a copy at each level of a factor replicate, and for a multiplier by=."
+        )
+
+
 def check_multiplier(term: str, by: Any) -> None:
     """Refuses a factor as `by`, since its labels are not amounts even when they are numbers."""
     if by is not None and may_be_factor(_columns.series(by, f"{term}: by")):
@@ -86,6 +97,7 @@ class BuiltIn(Block):
         self, columns: Sequence[Any], by: Any, name: Any, given: Mapping[str, Prior | None]
     ) -> None:
         self.name = chosen_name(name, getattr(columns[0], "name", None), self.kind)
+        check_options(self.term, *given.values())
         for parameter, prior in given.items():
             if not (prior is None or isinstance(prior, Prior)):
                 raise ModelError(

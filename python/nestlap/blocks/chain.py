@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nestlap._types import Bools, Floats, Ints
 from nestlap.blocks._matrices import picking
-from nestlap.blocks.builtin import Indexed
+from nestlap.blocks.builtin import Indexed, check_options
 from nestlap.blocks.timeline import Timeline, ordered_categories, read_times, timeline_of
 from nestlap.blocks.unseen import Unseen
 from nestlap.errors import ModelError
@@ -49,6 +49,7 @@ class Chain(Indexed):
         name: Any,
         given: Mapping[str, Prior | None],
     ) -> None:
+        check_options(self.kind, cyclic)
         if not isinstance(cyclic, bool | np.bool_):
             raise ModelError(
                 f"{self.kind}: cyclic must be True or False, not {cyclic!r}. Give a cycle's "

@@ -15,7 +15,7 @@ from nestlap._factors import find_levels
 from nestlap._types import Bools, Floats, Ints
 from nestlap.blocks._matrices import picking
 from nestlap.blocks.base import Projection
-from nestlap.blocks.builtin import Indexed, Setting, sorted_levels
+from nestlap.blocks.builtin import Indexed, Setting, check_options, sorted_levels
 from nestlap.blocks.unseen import NewLevels
 from nestlap.errors import ModelError
 from nestlap.priors import LKJ, Prior
@@ -62,6 +62,7 @@ class Slopes(Indexed):
     def __init__(self, index: Any, Z: Any, sd: Any, corr: Any, by: Any, name: Any) -> None:
         self.terms: list[str] = []
         super().__init__([index, Z], by, name, {"corr": corr})
+        check_options(self.term, sd)
         self.named = _columns.is_frame(Z) or isinstance(Z, Mapping)
         if isinstance(sd, Sequence) and len(sd) == len(self.terms):
             sd = dict(zip(self.terms, sd, strict=True))

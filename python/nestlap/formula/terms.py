@@ -11,6 +11,7 @@ from nestlap import blocks
 from nestlap._columns import listed, series
 from nestlap._factors import is_factor
 from nestlap.blocks.base import Block
+from nestlap.blocks.builtin import check_options
 from nestlap.blocks.closure import ClosureBlock
 from nestlap.errors import ModelError
 from nestlap.formula.design import Design
@@ -126,6 +127,7 @@ class Builder:
         elif call.kind == "slopes":
             index.append(Design.parse(source(call.args[1])))
         settings = [self.scope.setting(arg) for arg in call.args[per_row:]]
+        check_options(f"{call.kind}({name})", *settings)
         return self._built(call.kind, Reader(index, call.covariates), settings, call.options, name)
 
     def _closure(self, node: ast.expr) -> ClosureBlock:

@@ -87,6 +87,10 @@ class Fit(ABC):
                 return summary_frame(self._effects[first : first + len(block.levels)], block.levels)
             first += len(block.levels)
         known = listed(block.name for block in blocks) or "none"
+        if name is None and blocks:
+            raise ModelError(f"The model has {len(blocks)} blocks. Name one of them: {known}.")
+        if name is None:
+            raise ModelError("The model has no blocks. Its coefficients are in summary().")
         raise ModelError(f"The model has no block named {name!r}. Its blocks are: {known}.")
 
     def derived(self, f: Callable[[Floats], Any]) -> pd.DataFrame:
