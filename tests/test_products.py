@@ -10,6 +10,8 @@ from dense_blocks import covariance, level_covariance, predicted_covariance, ran
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+SD = nl.priors.Exponential(1)
+
 
 def grid(n, m):
     return np.repeat(np.arange(n), m), np.tile(np.arange(m), n)
@@ -115,7 +117,7 @@ def test_a_closure_without_an_index_is_replicated_in_row_order():
         (lambda i: nl.replicate(nl.iid(i), i[1:]), "has 4 rows"),
         (lambda i: nl.kronecker(nl.iid(i), nl.rw2(i)), "swapping"),
         (lambda i: nl.kronecker(nl.iid(i), nl.iid(i, nl.priors.Exponential(1))), "no sd"),
-        (lambda i: nl.replicate(nl.rw2(i), 0 * i).project([1], [5]), "flat prior"),
+        (lambda i: nl.replicate(nl.rw2(i, sd_prior=SD), 0 * i).project([1], [5]), "flat prior"),
         (lambda i: nl.replicate(nl.iid(range(20_000)), range(20_000)).core, "more than"),
     ],
 )

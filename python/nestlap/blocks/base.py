@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from nestlap import _core
-from nestlap._types import Floats
+from nestlap._types import Floats, Ints
 from nestlap.errors import ModelError
 
 
@@ -97,6 +97,10 @@ class Block(ABC):
     def flat_trend(self) -> bool:
         """Whether there is such a line and the data alone must determine it."""
         return False
+
+    def copies(self) -> tuple[Ints, "pd.Index[Any] | None"]:
+        """Which copy of the field each observation reads, and their labels if there are several."""
+        return np.zeros(self.n_rows, np.intp), None
 
     @property
     def refinable(self) -> bool:

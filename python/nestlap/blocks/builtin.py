@@ -67,7 +67,7 @@ def check_multiplier(term: str, by: Any) -> None:
     if by is not None and may_be_factor(_columns.series(by, f"{term}: by")):
         raise ModelError(
             f"{term}: by multiplies the block, but is given a factor. For a copy at each level, "
-            "leave by out and write nl.replicate(block, factor). To multiply, convert it to numbers."
+            "leave by out and write nl.replicate(block, factor). To multiply, give numbers."
         )
 
 

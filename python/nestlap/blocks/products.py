@@ -8,11 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 from nestlap import _core
-from nestlap._types import Floats
+from nestlap._types import Floats, Ints
 from nestlap.blocks._matrices import imported, row_products, times
 from nestlap.blocks.autoregression import Ar1
 from nestlap.blocks.base import Block, Projection
-from nestlap.blocks.builtin import BuiltIn, chosen_name, common_labels, naming
+from nestlap.blocks.builtin import Indexed, chosen_name, common_labels, naming
 from nestlap.blocks.closure import ClosureBlock
 from nestlap.blocks.groups import Iid, iid
 from nestlap.blocks.unseen import Unseen
@@ -24,7 +24,7 @@ from nestlap.priors import Fixed
 class Product(Block):
     """A copy of `block` at each level of `other`, correlated between levels as `other` is."""
 
-    def __init__(self, kind: str, block: Block, other: BuiltIn, name: str) -> None:
+    def __init__(self, kind: str, block: Block, other: Indexed, name: str) -> None:
         self.kind, self.name, self.block = kind, name, block.renamed(name)
         self.other = other._changed(given=other.given | {"sd": Fixed(1)})
         if isinstance(block, ClosureBlock) and block.n_rows != other.n_rows:
@@ -119,6 +119,17 @@ class Product(Block):
 
     def trend(self) -> Floats | None:
         return None if isinstance(self.other, Rw1) else self.block.trend()
+
+    @property
+    def flat_trend(self) -> bool:
+        return self.block.flat_trend
+
+    def copies(self) -> tuple[Ints, "pd.Index[Any] | None"]:
+        (codes, inner), outer = self.block.copies(), self.other.levels
+        if inner is None:
+            return self.other.codes, outer
+        pairs = pd.MultiIndex.from_product([inner, outer]).to_flat_index()
+        return codes * len(outer) + self.other.codes, pairs
 
     @property
     def refinable(self) -> bool:

@@ -104,7 +104,7 @@ def s(
 ) -> Smooth:
     """A smooth function of `x`: a penalised cubic spline.
 
-    It includes a straight line with a flat prior, and goes on straight beyond the data.
+    It includes a straight line, as `rw2` does, and goes on straight beyond the data.
 
     Args:
         x: Numbers or dates. Their unit and origin change nothing.

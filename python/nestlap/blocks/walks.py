@@ -15,13 +15,22 @@ from nestlap.blocks.unseen import Unseen
 from nestlap.errors import ModelError
 from nestlap.priors import WIDTH, Normal, Prior
 
+_FEW_COPIES = 16
+"""The most copies of a second-order walk whose constraints a product leaves as they are."""
+_FINEST = 5e5
+"""The most that the squared number of nodes times their span in least gaps may be, if a walk is to
+be differenced twice. Rounding then moves each copy's log marginal by about 1e-6."""
+
 
 class Walk(Chain):
     """A scaled walk. A value too near a node to have its own is interpolated."""
 
     order: ClassVar[int]
-    trend_apart = True
-    """Whether a trend is one more latent coordinate, after the nodes."""
+
+    @property
+    def trend_apart(self) -> bool:
+        """Whether a trend is one more latent coordinate, after the nodes."""
+        return True
 
     def _last_gap(self, places: Floats) -> float:
         gaps = np.sort(np.diff(places))
@@ -104,12 +113,10 @@ class Rw2(Walk):
     resolution = 5e-4
     """The closest that evenly spaced nodes may be, as a share of their extent. The precision's
     entries grow as its inverse cube, and would drown the data in rounding."""
-    alone = False
-    """Whether it is not a factor of a product, and so can give its line a prior."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.alone = True
-        super().__init__(*arguments)
+    copies = 1
+    """The number of levels of the other factor, in a product."""
+    beside_walk = False
+    """Whether that factor is a walk."""
 
     def _closest(self, places: Floats) -> float:
         return _extent(places) * self.resolution * min(1.0, (self.resolution * len(places)) ** 0.5)
@@ -146,13 +153,20 @@ class Rw2(Walk):
         return Bends(matrix, codes, at, self.gaps[np.where(at.segment < 0, 0, -1)], rate)
 
     def _as_factor(self, kind: str, copies: int) -> Self:
-        # Such products remove constraints by differencing, and twice would square the condition.
-        apart = self.trend_apart and kind != "rw1" and copies <= 16
-        return self._changed(trend_apart=apart, alone=False)
+        return self._changed(copies=copies, beside_walk=kind == "rw1")
+
+    @property
+    def trend_apart(self) -> bool:
+        # A large product removes constraints by differencing, and twice squares the condition.
+        # Only the line's prior is worth that, and only on a coarse and fairly even grid.
+        if self.beside_walk or self.copies <= _FEW_COPIES:
+            return not self.beside_walk
+        fineness = len(self.nodes) ** 2 * np.ptp(self.nodes) / self.gaps.min()
+        return self.given["sd"] is None and bool(fineness <= _FINEST)
 
     @property
     def flat_trend(self) -> bool:
-        return not self.cyclic and (not self.alone or self.given["sd"] is not None)
+        return not self.cyclic and (not self.trend_apart or self.given["sd"] is not None)
 
     def _field(self) -> _core.Block:
         if self.cyclic or self.flat_trend:
@@ -306,7 +320,7 @@ def rw2(
 ) -> Rw2:
     """A smooth curve whose slope is a random walk. The arguments are those of `rw1`.
 
-    Unless it is cyclic it includes a straight line with a flat prior, and `sd` is the typical size
-    of the departure from that line.
+    Unless it is cyclic it includes a straight line, and `sd` is the typical size of the departure
+    from that line. The line has the prior of a fixed effect, or a flat one if `sd_prior` is given.
     """
     return Rw2(index, cyclic, period, by, name, {"sd": sd_prior})

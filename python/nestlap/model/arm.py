@@ -19,6 +19,7 @@ from nestlap.formula import Formula, Predictor, unique_name
 from nestlap.model import coefficients
 from nestlap.model.degenerate import check_noise
 from nestlap.model.inputs import Alignment
+from nestlap.model.lines import check_lines
 from nestlap.priors import Fixed, Normal, Prior
 
 
@@ -132,7 +133,9 @@ def build_arm(
             blocks.append(block.with_defaults(scale[1]))
         mine = [blocks[number] for number, _ in reads]
         if trends := {b.name: trend[used] for b in mine if (trend := b.trend()) is not None}:
-            coefficients.check_trends(X, names, trends, [b.name for b in mine if b.flat_trend])
+            flat = [b.name for b in mine if b.flat_trend and b.name in trends]
+            coefficients.check_trends(X, names, trends, flat)
+            check_lines(mine, family, response, len(parts))
         parts.append(
             Part(prefix, p.columns, p.X, p.offset, priors, mean, root, scale[1], reads, p.formula)
         )

@@ -12,10 +12,10 @@ from nestlap._columns import listed
 from nestlap._types import Floats
 from nestlap.blocks.base import Block
 from nestlap.blocks.closure import PatternGrew
-from nestlap.errors import ModelError
+from nestlap.errors import FitError, ModelError
 from nestlap.families import Family, resolve
 from nestlap.formula import Parser
-from nestlap.model import inputs, newdata
+from nestlap.model import inputs, lines, newdata
 from nestlap.model.arm import Arm, build_arm
 from nestlap.model.coefficients import BetaPrior
 from nestlap.model.core import build_core, forget_cores
@@ -158,6 +158,10 @@ class Model:
             except PatternGrew:
                 forget_cores(self.blocks)
                 vars(self).pop("_core", None)
+            except FitError as error:
+                if hint := lines.suspicion(self.blocks):
+                    error.args = (f"{error}\n{hint}",)
+                raise
 
     def rows(
         self, newdata: Any = None, arm: str | int | None = None, *, offset: bool = True
