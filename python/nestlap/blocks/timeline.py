@@ -14,7 +14,8 @@ from nestlap.blocks.builtin import sorted_levels
 from nestlap.errors import ModelError
 
 _DAY = pd.Timedelta(days=1)
-_SECOND = pd.Timedelta(seconds=1)
+_SECOND = np.timedelta64(1, "s")
+"""NumPy's, since dividing by pandas' goes through microseconds and can overflow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class Timeline:
         if self.unit == "period":
             return np.asarray(times.asi8 - origin.asi8[0], float)
         if self.unit == "second":
-            return np.asarray((times - origin[0]) / _SECOND)
+            return np.asarray((times - origin[0]).to_numpy() / _SECOND)
         if origin.tz is not None:  # Days and months follow the local clock.
             times, origin = times.tz_convert(origin.tz).tz_localize(None), origin.tz_localize(None)
         if self.unit == "day":
@@ -118,7 +119,7 @@ def timeline_of(times: Any, calendar: bool = True) -> Timeline:
         return timeline
     if timeline.unit == "second":
         ticks = int(np.gcd.reduce(np.diff(times.asi8)))
-        return replace(timeline, step=pd.Timedelta(ticks, unit=times.unit) / _SECOND)
+        return replace(timeline, step=float(np.timedelta64(ticks, times.unit) / _SECOND))
     return replace(timeline, step=float(np.gcd.reduce(timeline._units(times).astype(np.int64))))
 
 
