@@ -77,7 +77,7 @@ class Smooth(Rw2):
         if (within == points).all():
             return matrix
         end_slopes = self._slopes()[np.where(points < within, 0, len(self.nodes) - 1)]
-        return sparse.csr_array(matrix + scaled(end_slopes, points - within))
+        return sparse.csr_array(matrix + scaled(end_slopes, points - within)).sorted_indices()
 
     def _unseen(
         self, matrix: sparse.csr_array, codes: Ints, at: Brackets, rate: Callable[[Floats], float]
