@@ -129,6 +129,7 @@ def test_fits_and_predictions(family, terms, n, y_size, x_size, seed):
     data["g"], data["t"] = rng.choice(list("abc"), n), rng.integers(2000, 2006, n)
     data["y"] = np.where(rng.random(n) < 0.1, np.nan, RESPONSES[family](rng.normal(size=n), y_size))
     with named_errors():
+        warnings.filterwarnings("ignore", "predict: the mean and sd", nl.ReliabilityWarning)
         fit = nl.fit(f"y ~ {terms}", data, family=family, mode="nested_laplace")
         for table in (fit.summary(), fit.predict(), fit.predict(data.assign(t=data.t + 1))):
             assert_sound(table)

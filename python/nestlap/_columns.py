@@ -206,7 +206,8 @@ def _without_arrow(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Arrow's text, dictionaries and times in pandas' own dtypes, which every check knows."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype) and isinstance(dtype.categories.dtype, pd.ArrowDtype):
-        return column.cat.rename_categories(labels(dtype.categories, "The categories"))
+        categories: Any = labels(dtype.categories, "The categories")
+        return column.cat.rename_categories(categories)
     if not isinstance(dtype, pd.ArrowDtype) or dtype.kind in "fiub":
         return column
     array: Any = column.array

@@ -113,7 +113,7 @@ class Rw2(Walk):
     resolution = 5e-4
     """The closest that evenly spaced nodes may be, as a share of their extent. The precision's
     entries grow as its inverse cube, and would drown the data in rounding."""
-    copies = 1
+    n_copies = 1
     """The number of levels of the other factor, in a product."""
     beside_walk = False
     """Whether that factor is a walk."""
@@ -153,13 +153,13 @@ class Rw2(Walk):
         return Bends(matrix, codes, at, self.gaps[np.where(at.segment < 0, 0, -1)], rate)
 
     def _as_factor(self, kind: str, copies: int) -> Self:
-        return self._changed(copies=copies, beside_walk=kind == "rw1")
+        return self._changed(n_copies=copies, beside_walk=kind == "rw1")
 
     @property
     def trend_apart(self) -> bool:
         # A large product removes constraints by differencing, and twice squares the condition.
         # Only the line's prior is worth that, and only on a coarse and fairly even grid.
-        if self.beside_walk or self.copies <= _FEW_COPIES:
+        if self.beside_walk or self.n_copies <= _FEW_COPIES:
             return not self.beside_walk
         fineness = len(self.nodes) ** 2 * np.ptp(self.nodes) / self.gaps.min()
         return self.given["sd"] is None and bool(fineness <= _FINEST)

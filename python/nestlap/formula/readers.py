@@ -31,7 +31,7 @@ class Groups:
         codes, labels = np.zeros(len(scope.table.index), np.intp), np.array([""], object)
         for factor, column in zip(self.factors, columns, strict=True):
             own, levels = _columns.labels(column, factor.source).factorize()
-            words = self._words(factor.source, levels, scope.learning)
+            words = self._words(factor.source, pd.Index(levels), scope.learning)
             codes, pairs = pd.factorize(codes * len(words) + own)
             labels = labels[pairs // len(words)] + words[pairs % len(words)]
             labels = labels if factor is self.factors[-1] else labels + ":"

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,6 @@ from nestlap.inference.draws import Draws
 from nestlap.inference.posterior import Cloud, LatentPosterior, summary_frame
 from nestlap.inference.predict import Predictor, warn_of_tails
 from nestlap.model import Model
-from nestlap.model.rows import Rows
 
 if TYPE_CHECKING:
     from nestlap.comparison.criteria import Elpd
@@ -116,7 +116,10 @@ class Fit(ABC):
         return Draws(self.model, *found)
 
     @contextmanager
-    def _predictor(self, rows: Rows, seed: int) -> Iterator[Predictor]:
+    def _predictor(
+        self, newdata: Any, arm: str | None, seed: int, offset: bool = True
+    ) -> Iterator[Predictor]:
+        rows = self.model.rows(newdata, arm, offset=offset)
         with job(self.control, seed, "predict") as work:
             yield Predictor(self.model, self._theta, self._posterior, rows, work)
 
@@ -139,9 +142,8 @@ class Fit(ABC):
             arm: The response of a joint model.
             part: On the link scale, which predictor of a family that has several.
         """
-        rows = self.model.rows(newdata, arm, offset=offset)
-        with self._predictor(rows, self.seed) as predictor:
-            summaries = predictor.summaries(scale, part)
+        with self._predictor(newdata, arm, self.seed, offset) as predictor:
+            rows, summaries = predictor.rows, predictor.summaries(scale, part)
         if scale == "response" and rows.arm.family.link == "log":
             warn_of_tails(summaries, rows.labels)
         return summary_frame(summaries, rows.labels)
@@ -160,7 +162,7 @@ class Fit(ABC):
 
         `fit.exceedance(1, offset=False)` is P(relative risk > 1) in a disease map.
         """
-        with self._predictor(self.model.rows(newdata, arm, offset=offset), self.seed) as predictor:
+        with self._predictor(newdata, arm, self.seed, offset) as predictor:
             found = predictor.exceedance(threshold, scale, part)
             return pd.Series(found, predictor.rows.labels, name=f"P(> {threshold:g})")
 
@@ -171,9 +173,9 @@ class Fit(ABC):
 
         For a response out of several trials, `newdata` must give each row's number of trials.
         """
-        rows = self.model.rows(newdata, arm)
-        with self._predictor(rows if newdata is None else rows.with_trials(), seed) as predictor:
-            return predictor.responses(whole(n, "n", 1))
+        with self._predictor(newdata, arm, seed) as predictor:
+            rows = predictor.rows if newdata is None else predictor.rows.with_trials()
+            return replace(predictor, rows=rows).responses(whole(n, "n", 1))
 
     def loo(self, groups: Any = None, *, arm: str | None = None, max_refits: int = 50) -> "Elpd":
         """How well the rest of the data predict each observation, or each of the `groups`.

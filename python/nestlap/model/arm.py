@@ -117,7 +117,7 @@ def build_arm(
         check_size(response.y[counted], f"The response {name}")
     scales = family.predictor_scale(response, offset)
 
-    parts = []
+    parts: list[Part] = []
     blocks: list[Block] = []
     for (prefix, p), priors, (X, _), scale in zip(pairs, own, linear, scales, strict=True):
         free, X = _free(p.columns, priors), X[used]

@@ -59,4 +59,4 @@ def _escapes(family: Family, response: Response, part: int) -> Floats:
         return np.where(y == 0, -1.0, y == response.trials)
     if response.event is not None:
         return 1 - response.event
-    return -1.0 * ((y == 0) & (family.discrete and family.link == "log"))
+    return np.where((y == 0) & (family.discrete and family.link == "log"), -1.0, 0.0)

@@ -151,6 +151,6 @@ def _table(part: Part, X: Any, rows: Alignment) -> Floats | None:
 def _trials(given: Any, rows: Alignment) -> Floats | None:
     n_trials = rows.optional(given, "n_trials", allow_missing=True)
     if n_trials is not None and (bad := (n_trials < 0) | (n_trials % 1 > 0)).any():
-        row = _columns.shown(rows.labels[bad.argmax()])
+        row = _columns.shown(rows.labels[int(bad.argmax())])
         raise ModelError(f"n_trials is {n_trials[bad][0]:g} in row {row}. Give a whole number.")
     return n_trials
