@@ -1,4 +1,4 @@
-"""Time the default fit: `python speed.py [workloads] [scaling] [memory]`.
+"""Time the default fit: `python speed.py [memory] [imports] [workloads] [scaling]`.
 
 A time covers building the model, fitting it with diagnostics on, and reading the summaries. It is
 the median of several calls after a first one, or the faster of two if a call takes over 3 s.
@@ -7,6 +7,7 @@ the median of several calls after a first one, or the faster of two if a call ta
 
 import multiprocessing
 import resource
+import subprocess
 import sys
 import time
 from functools import partial
@@ -125,7 +126,18 @@ def memory():
             print("{}: {:.1f} s, peak {:.2f} GiB".format(name, *pool.apply(peak, [name])))
 
 
+def imports():
+    script = (
+        "import time, numpy, pandas, scipy.sparse, scipy.special; began = time.perf_counter(); "
+        "import nestlap; print(time.perf_counter() - began)"
+    )
+    times = [float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(7)]
+    print(f"import nestlap, after NumPy, pandas and SciPy: {np.median(times):.3f} s")
+
+
+# Memory goes first, since a child process starts with its parent's peak.
+PARTS = {part.__name__: part for part in (memory, imports, workloads, scaling)}
+
 if __name__ == "__main__":
-    # Memory goes first, since a child process starts with its parent's peak.
-    for part in sys.argv[1:] or ["memory", "workloads", "scaling"]:
-        {"workloads": workloads, "scaling": scaling, "memory": memory}[part]()
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()

@@ -4,7 +4,6 @@ benches/references.py writes the NumPyro posteriors.
 """
 
 import json
-import os
 
 import nestlap as nl
 import numpy as np
@@ -86,9 +85,7 @@ def occupancy():
     )
 
 
-SLOW = pytest.mark.skipif(not os.getenv("NESTLAP_SLOW"), reason="30 s of sampling: NESTLAP_SLOW=1")
-CASES = [zero_inflated_poisson, joint, occupancy]
-CASES += [pytest.param(zero_inflated_negative_binomial, marks=SLOW)]
+CASES = [zero_inflated_poisson, zero_inflated_negative_binomial, joint, occupancy]
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -53,7 +53,7 @@ def common_labels(term: str, *labels: "pd.Index[Any] | None") -> "pd.Index[Any] 
 
 def check_options(term: str, *options: Any) -> None:
     """Refuses a further column in the place of a prior or another option."""
-    for column in (each for each in options if len(getattr(each, "shape", ())) == 1):
+    for column in (each for each in options if hasattr(each, "dtype") and np.ndim(each) == 1):
         name = getattr(column, "name", None)
         raise ModelError(
             f"{term}: {f'the column {name!r}' if name else 'a column'} stands where a prior or "

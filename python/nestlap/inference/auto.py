@@ -16,7 +16,7 @@ from nestlap.model import Model
 _INDEPENDENT = 5
 """The most hyperparameters for which independent proposals are accepted often enough."""
 _SMALL = 20_000
-"""Up to this many rows and effects, sampling takes seconds, and a slight doubt is worth it."""
+"""Up to this many rows and effects, sampling is affordable, and a slight doubt is worth it."""
 
 
 @fitting
