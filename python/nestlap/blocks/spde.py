@@ -32,7 +32,7 @@ class Matern(BuiltIn):
     """The most edges across the points in a mesh of ours. Its square is about the vertex count."""
     first = 40.0
     """Their number before anything is known of the range."""
-    copies = 1
+    n_copies = 1
     """The number of fields among which a product divides the points."""
 
     def __init__(self, coords: Any, mesh: Any, *others: Any) -> None:
@@ -69,7 +69,7 @@ class Matern(BuiltIn):
         one range say. Five edges to that keep kriging within 0.15 sd of the exact field's.
         """
         area = np.maximum(np.ptp(self.points, axis=0), min(reach, self.extent / 2)).prod()
-        information = np.pi / 2 * (signal * reach) ** 2 * self.n_rows / (self.copies * area or 1)
+        information = np.pi / 2 * (signal * reach) ** 2 * self.n_rows / (self.n_copies * area or 1)
         edges = max(5 * (1 + information) ** 0.25, 7.5)
         edge = float(max(reach / edges, self.extent / self.finest))
         return edge if edge < 0.85 * self.max_edge else self.max_edge
@@ -110,7 +110,7 @@ class Matern(BuiltIn):
         def across(nodes: float) -> float:
             return float(np.clip(np.sqrt(nodes / copies), 20, self.finest))
 
-        block = self._changed(copies=self.copies * copies)
+        block = self._changed(n_copies=self.n_copies * copies)
         block.first = min(self.first, across(_START))
         if kind == "iid":
             block.finest = across(10 * self.finest**2)
