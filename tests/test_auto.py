@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import reference_models as ref
 from nestlap.priors import Exponential, Fixed, Normal
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 
 @pytest.mark.parametrize("case", ref.TAME)
@@ -85,3 +85,36 @@ def test_an_effect_between_two_outliers_has_both_modes():
     weights = special.softmax(stats.t.logpdf(y[-2:, None], 4, z, 0.5).sum(axis=0) - z**2 / 18)
     sd = np.sqrt(weights @ z**2 - (weights @ z) ** 2)
     assert nl.fit(model).latent()["sd"].iloc[-1] == pytest.approx(sd, rel=0.15)
+
+
+@pytest.mark.parametrize("mode", ["auto", "nested_laplace", "imh"])
+def test_a_shared_field_is_found_with_either_sign(mode):
+    rng, t = np.random.default_rng(3), np.arange(36)
+
+    def arm(eta):
+        block = nl.rw1(t, name="s")
+        return nl.Model(rng.poisson(np.exp(eta)), np.ones(36), block, family="poisson")
+
+    model = nl.joint({"a": arm(np.ones(36)), "b": arm(2 + np.sin(t / 4))}, scales={"b": "s"})
+    sds, scales = np.linspace(-5, 1.5, 40), np.linspace(-14, 14, 100)
+    logs = np.array([[model.log_marginal([sd, scale]) for sd in sds] for scale in scales])
+    expected = special.softmax(logs)[scales < 0].sum()
+    found = (nl.fit(model, mode=mode).draws(4000)["b.s.scale"] < 0).mean()
+    assert 0.1 < expected < 0.9 and found == pytest.approx(expected, abs=0.08)
+
+
+@pytest.mark.parametrize("mode", ["nested_laplace", "vi", "imh", "exact"])
+def test_both_signs_of_a_correlation_seen_at_even_lags_are_found(mode):
+    n, rng = 40, np.random.default_rng(0)
+
+    def Q(theta):
+        rho = np.tanh(theta[0])
+        root = (sparse.eye_array(n) - rho * sparse.eye_array(n, k=-1)).tolil()
+        root[0, 0] = np.sqrt(1 - rho**2)
+        return sparse.csc_array(root.T @ root / (1 - rho**2))
+
+    t = np.arange(0, n, 2)
+    block = nl.tgmrf(Q, lambda theta: -0.5 * theta @ theta, [0.3], obs_idx=t)
+    y = rng.poisson(np.exp(4 + 0.5 * np.sin(t / 12)))
+    fit = nl.fit(nl.Model(y, np.ones(len(y)), block, family="poisson"), mode=mode, seed=1)
+    assert (fit.draws(4000).theta[:, 0] > 0).mean() == pytest.approx(0.5, abs=0.08)

@@ -132,7 +132,7 @@ def test_rank_is_judged_whatever_the_units_of_each_slot():
 
 
 SECOND = np.diff(np.eye(9), 2, axis=0)
-PARTS = sparse.block_diag([np.ones((4, 1)), np.ones((5, 1))])
+PARTS = sparse.block_diag([sparse.coo_array(np.ones((n, 1))) for n in (4, 5)])
 
 
 @pytest.mark.parametrize(
@@ -246,3 +246,10 @@ def test_a_block_pickles_and_is_freed():
     del block
     gc.collect()
     assert alive() is None
+
+
+def test_a_mean_along_the_null_space_is_named():
+    steps = sparse.eye_array(4, 5, k=1) - sparse.eye_array(4, 5)
+    parts = (lambda theta: np.exp(theta[0]) * (steps.T @ steps)), (lambda theta: 0.0), [0.0]
+    with pytest.warns(nl.ModelWarning, match="not orthogonal to null_space"):
+        nl.tgmrf(*parts, mu=lambda theta: np.arange(5), null_space=np.ones(5))

@@ -130,3 +130,17 @@ def test_bad_files(tmp_path, content, message):
     (tmp_path / "map").write_bytes(content)
     with pytest.raises(nl.ModelError, match=message):
         nl.read_graph(tmp_path / "map")
+
+
+def test_other_spellings_of_a_chain_and_an_island():
+    libpysal = pytest.importorskip("libpysal")
+    neighbours = {"a": ["b"], "b": ["a", "c"], "c": ["b"], "d": []}
+    graph, expected = libpysal.graph.Graph.from_dicts(neighbours), as_graph(neighbours)
+    for given in (
+        graph.to_networkx(),
+        graph.adjacency.reset_index(),
+        [["a", "b"], ["c", "b"], ["d", None]],
+    ):
+        found = as_graph(given)
+        assert found.labels.equals(expected.labels)
+        assert (found.adjacency != expected.adjacency).nnz == 0

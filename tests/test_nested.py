@@ -271,3 +271,9 @@ def test_draws_have_the_skewness_of_the_posterior():
     levels = [0.025, 0.5, 0.975]
     error = np.quantile(drawn, levels) - np.interp(levels, mass, b)
     assert np.abs(error).max() < 0.12 * drawn.std()
+
+
+def test_a_derived_indicator_has_quantiles_of_zero_or_one():
+    fit = nl.nested_laplace(ref.cbpp())
+    found = fit.derived(lambda theta: theta[0] > fit.theta_mean[0] - fit.theta_sd[0]).iloc[0]
+    assert 0.75 < found["mean"] < 0.95 and found.iloc[2:].tolist() == [0, 1, 1]

@@ -28,6 +28,7 @@ from nestlap.diagnostics.weighted import weighted_status
 from nestlap.errors import FitError, ModelError, ModelWarning, ReliabilityWarning
 from nestlap.graphs import read_graph
 from nestlap.inference.approximate import laplace, nested_laplace
+from nestlap.inference.auto import auto
 from nestlap.inference.control import Control
 from nestlap.inference.dispatch import fit
 from nestlap.inference.exact import exact, smc
@@ -47,6 +48,7 @@ __all__ = [
     "ReliabilityWarning",
     "__version__",
     "ar1",
+    "auto",
     "bym2",
     "car",
     "check_diagnostics",

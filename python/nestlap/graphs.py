@@ -53,13 +53,15 @@ def as_graph(graph: Any) -> Graph:
     if isinstance(graph, Mapping):
         return _from_mapping(graph)
     if hasattr(graph, "adj") and hasattr(graph, "is_directed"):  # NetworkX
-        return _from_mapping({node: list(others) for node, others in graph.adj.items()})
+        # libpysal marks an island by a loop of weight zero.
+        linked = {a: [b for b in to if to[b].get("weight") != 0] for a, to in graph.adj.items()}
+        return _from_mapping(linked)
     if _columns.is_frame(graph):
         return _from_frame(graph)
     for ids in ("id_order", "unique_ids"):  # libpysal's W and Graph
         if hasattr(graph, ids):
             return _from_matrix(graph.sparse, getattr(graph, ids))
-    if isinstance(graph, list | tuple) and graph and all(isinstance(e, tuple) for e in graph):
+    if isinstance(graph, list | tuple) and graph and all(_is_edge(e, len(graph)) for e in graph):
         return _from_frame(pd.DataFrame(graph).add_prefix("column "))
     if isinstance(graph, np.ndarray) and graph.shape[1:] == (2,) and len(graph) != 2:
         return _from_edges(graph[:, 0], graph[:, 1])
@@ -69,6 +71,13 @@ def as_graph(graph: Any) -> Graph:
         f"graph: {graph!r:.60} is not a graph. Give a square matrix, a mapping of neighbours, an "
         "edge table, a libpysal or NetworkX graph, or nl.read_graph(path) for a file."
     )
+
+
+def _is_edge(entry: Any, count: int) -> bool:
+    """A list of two is one too, unless it may be a row of a square matrix."""
+    if isinstance(entry, list):
+        return len(entry) == 2 and (count != 2 or isinstance(entry[0], str))
+    return isinstance(entry, tuple)
 
 
 def read_graph(path: str | os.PathLike[str]) -> Graph:

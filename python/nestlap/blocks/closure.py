@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -20,7 +21,7 @@ from nestlap.blocks._null_space import null_vectors
 from nestlap.blocks._outputs import Closure
 from nestlap.blocks.base import Block, Projection
 from nestlap.blocks.builtin import check_multiplier, common_labels
-from nestlap.errors import ModelError
+from nestlap.errors import ModelError, ModelWarning
 
 ROLES = ("Q", "prior", "mu", "log_det")
 _GROWING = threading.Lock()
@@ -70,6 +71,8 @@ class ClosureBlock(Block):
             null = null_vectors(null_space, self.n, self.name)
             self.null_vectors, self.pins, log_ratio = null
         self._examine(self._assemble(at_init), rounding, log_ratio)
+        if self.null_vectors is not None and self.mu is not None:
+            self._check_mean(at_init[ROLES.index("mu")](self.init))
 
     @property
     def init(self) -> Floats:
@@ -200,6 +203,17 @@ class ClosureBlock(Block):
         if role in ("Q", "mu") and memory() is not None:
             self.reusers.append(role)
         return standard, single
+
+    def _check_mean(self, mean: Floats) -> None:
+        """Warns of a part of `mu` that the constraints take away."""
+        assert self.null_vectors is not None
+        if (abs(self.null_vectors @ mean) > 1e-6 * (abs(self.null_vectors) @ abs(mean))).any():
+            warnings.warn(
+                f"{self.name}: mu(init) is not orthogonal to null_space, and the field is, so "
+                "that part of mu has no effect. Put it in the fixed effects or the offset.",
+                ModelWarning,
+                stacklevel=4,
+            )
 
     def _examine(self, core: _core.Block, rounding: float, log_ratio: float) -> None:
         """Refuses a block that is no Gaussian density at `init`."""

@@ -18,7 +18,7 @@ from nestlap.priors import PCRange, Prior
 
 _FEWEST, _FEWEST_OURS = 4, 6
 """With fewer edges than this to a range, a user's mesh or one of ours is in doubt."""
-_START, _LINKED_MOST = 6000, 60_000
+_START, _LINKED_MOST = 2000, 60_000
 """About the vertices times copies with which a product starts, and the most if they are linked."""
 
 

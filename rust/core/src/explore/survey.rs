@@ -1,6 +1,7 @@
-//! A look far along each wide axis, for further modes and for a posterior that never falls off.
+//! A look far along each wide axis and at mirror images, for further modes and for a posterior
+//! that never falls off.
 
-use super::mode::{Peak, Stop, ascend, improper, visit};
+use super::mode::{Peak, Stop, ascend, improper, measure, visit};
 use super::whitening::Whitening;
 use crate::Result;
 use crate::dense::{axpy, dot, product, reach};
@@ -19,14 +20,18 @@ const MAX_MODES: usize = 8;
 /// The modes that hold mass, the heaviest first. The anchor ends at that one.
 pub(crate) fn modes(target: &mut Target<'_>, stop: Stop) -> Result<Vec<Peak>> {
     let mut peaks: Vec<Peak> = Vec::new();
-    let (mut starts, mut climbs) = (vec![target.start()], 0);
+    let mut starts: Vec<_> = [target.start()].into_iter().chain(target.origin.clone()).collect();
+    let mut climbs = 0;
     while let Some(start) = starts.pop().filter(|_| climbs < MAX_MODES) {
+        let new = |u: &[f64]| peaks.iter().all(|p| reach(&Whitening::around(p).inward(u)) > 1.0);
+        if !new(&start) {
+            continue;
+        }
         climbs += 1;
         let Some(peak) = ascend(target, &start, stop)? else { continue };
-        let distance = |known: &Peak| reach(&Whitening::around(known).inward(&peak.u));
-        let new = peaks.iter().all(|known| distance(known) > 1.0);
         let best = peaks.iter().map(|known| known.value).fold(peak.value, f64::max);
-        if new && peak.value >= best - ABYSS {
+        if new(&peak.u) && peak.value >= best - ABYSS {
+            starts.extend(mirror(target, &peak, best)?);
             starts.extend(probe(target, &peak, best)?);
             peaks.push(peak);
         }
@@ -37,8 +42,32 @@ pub(crate) fn modes(target: &mut Target<'_>, stop: Stop) -> Result<Vec<Peak>> {
     peaks.retain(|peak| mass(peak) > heaviest - NEGLIGIBLE);
     if climbs > 1 {
         visit(target, &peaks[0].u, |_| true)?;
+        measure(target, &mut peaks[0], None)?;
     }
     Ok(peaks)
+}
+
+/// The mode's images under changes of sign, where a valley parts them from it. A shared field and
+/// its scales can change sign together, and so can many a correlation or loading.
+fn mirror(target: &Target<'_>, peak: &Peak, best: f64) -> Result<Vec<Vec<f64>>> {
+    let (model, theta) = (target.model, target.space.theta(&peak.u));
+    let (scales, cheap) = (model.scale_axes(), target.affordable(2e6, 0, 1) == 1);
+    // An axis that starts far from zero may mean nothing on the other side.
+    let signed = |j: &usize| scales.contains(j) || (cheap && model.axes()[*j].init.abs() < 0.5);
+    let mut flips: Vec<_> = (0..theta.len()).filter(signed).map(|j| j..j + 1).collect();
+    flips.extend((scales.len() > 1).then_some(scales));
+    let found = target.map(flips.len(), 3.0, |task, solver| {
+        solver.tol = solver.tol.max(1e-4);
+        let [image, between] = [-1.0, 0.0].map(|factor| {
+            let mut moved = theta.clone();
+            moved[flips[task].clone()].iter_mut().for_each(|theta| *theta *= factor);
+            model.contains(&moved).then(|| target.space.free(&moved, 0.02))
+        });
+        let Some((image, between)) = image.zip(between) else { return Ok(None) };
+        let value = target.value(solver, &image)?;
+        Ok((value > best - ABYSS && target.value(solver, &between)? < value).then_some(image))
+    })?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 /// Points around a mode from which the density rises towards another.

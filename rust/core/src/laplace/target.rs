@@ -25,7 +25,7 @@ pub(crate) struct Target<'m> {
     pub anchor: Option<Anchor>,
     /// The half-width of the differences in a gradient.
     pub gradient_step: f64,
-    /// Where a search starts, as `u`, in place of the axes' starting values.
+    /// Where a search starts, as `u`, before it tries the axes' starting values.
     pub origin: Option<Vec<f64>>,
     idle: Mutex<Vec<Solver<'m>>>,
 }
@@ -54,7 +54,7 @@ impl<'m> Target<'m> {
     /// The axes' starting values, as `u`.
     pub fn start(&self) -> Vec<f64> {
         let init: Vec<f64> = self.model.axes().iter().map(|axis| axis.init).collect();
-        self.origin.clone().unwrap_or_else(|| self.space.free(&init, 0.02))
+        self.space.free(&init, 0.02)
     }
 
     /// How many solves fit in a budget of nanoseconds, within a range.

@@ -139,7 +139,7 @@ impl Param {
                 Domain::Correlation => "LKJ, PCCorrelation or Uniform",
             };
             return Err(Error::Model(format!(
-                "{name} is {words}, and the prior {prior:?} does not fit it; try {suited}"
+                "{name} is {words}, and its prior does not fit it; try {suited}"
             )));
         };
         let transform = Transform::onto(low, high);

@@ -46,6 +46,10 @@ impl Summary {
             (run[0].0, reached - 0.5 * weight)
         };
         let steps: Vec<(f64, f64)> = pairs.chunk_by(|a, b| a.0 == b.0).map(middle).collect();
+        if let [(0.0, middle), (1.0, _)] = steps[..] {
+            // An indicator has no values between its two.
+            return Self { mean, sd, quantiles: LEVELS.map(|p| f64::from(p > 2.0 * middle)) };
+        }
         let quantile = |p: f64| match steps.partition_point(|step| step.1 < p) {
             0 => steps[0].0,
             k if k == steps.len() => steps[k - 1].0,

@@ -2,13 +2,13 @@
 
 use super::joint::{Heat, Position, Tally, Tuning, Walker};
 use super::jumps::Jumps;
+use super::marginal::surveyed;
 use super::record::{Keep, Record, stride, summarise, watched};
 use super::schedule::{Chains, Length, Sampler, Stopped, Trace, run, settled};
 use crate::dense::reach;
 use crate::error::require;
 use crate::explore::frame::Frame;
 use crate::explore::mode::visit;
-use crate::explore::nested::locate;
 use crate::laplace::Target;
 use crate::model::{Design, Model};
 use crate::posterior::{Draws, Rows, Summary};
@@ -258,7 +258,7 @@ pub fn exact(
 ) -> Result<Sampled> {
     length.check(model)?;
     let mut target = Target::new(model, control, monitor)?;
-    let frames = locate(&mut target)?;
+    let frames = surveyed(&mut target)?;
     let wanted = if keep_all { Wanted::All } else { Wanted::Thinned };
     let mut sampler = Exact::new(target, &frames, length.chains, wanted);
     let ending = run(&mut sampler, Length { thin: 1, ..length }, monitor)?;
@@ -289,7 +289,7 @@ pub fn replay(
     }
     let draws = chosen.iter().flatten().max().map_or(0, |last| last + 1);
     let mut target = Target::new(model, control, monitor)?;
-    let frames = locate(&mut target)?;
+    let frames = surveyed(&mut target)?;
     let mut sampler =
         Exact::new(target, &frames, length.chains, Wanted::Chosen(chosen, rows.as_ref()));
     super::schedule::warm_up(&mut sampler, length)?;

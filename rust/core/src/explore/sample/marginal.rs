@@ -68,6 +68,16 @@ pub(super) fn pilot(target: &mut Target<'_>, points: usize) -> Result<()> {
     Ok(())
 }
 
+/// The frames for a sampler of the exact posterior. Its chains cannot be relied on to find a mode
+/// that the survey missed, so a pilot grid helps where that is cheap.
+pub(super) fn surveyed(target: &mut Target<'_>) -> Result<Vec<Frame>> {
+    let (d, solves) = (target.dim() as i32, target.affordable(5e7, 0, 250) as f64);
+    if let Some(points) = [5, 3].into_iter().find(|&n| d > 1 && (n as f64).powi(d) <= solves) {
+        pilot(target, points)?;
+    }
+    nested::locate(target)
+}
+
 /// The frames of the plain marginal, whose settings `plain` has. `step` is that of the differences
 /// behind the curvature at the main mode.
 pub(super) fn frames<'m>(

@@ -120,7 +120,8 @@ pub fn vi(
     let plain = Control { correct: false, ..control.clone() };
     let mut target = Target::new(model, control, monitor)?;
     pilot(&mut target, pilot_axis_points)?;
-    let (start, stop) = (target.start(), Stop { within: lbfgs_tol, steps: max_lbfgs });
+    let start = target.origin.clone().unwrap_or_else(|| target.start());
+    let stop = Stop { within: lbfgs_tol, steps: max_lbfgs };
     let climbed = path(&mut target, &start, stop)?;
     let mut end = climbed[climbed.len() - 1].u.clone();
     let chosen = choose(&mut target, climbed)?;

@@ -3,10 +3,10 @@
 use super::exact::Sampled;
 use super::joint::{Heat, Position, Tally, Tuning, Walker};
 use super::jumps::Jumps;
+use super::marginal::surveyed;
 use super::record::{Keep, Record};
 use super::schedule::{BUDGET, CHEAP, Shortfall, Stopped};
 use crate::error::require;
-use crate::explore::nested::locate;
 use crate::laplace::Target;
 use crate::model::Model;
 use crate::posterior::Cloud;
@@ -160,7 +160,7 @@ pub fn smc(
         "{count} particles of {} values pass the limit of {MAX_NUMBERS} numbers; n_particles can be {most} at most, or use the exact sampler",
         model.len()
     );
-    let frames = locate(&mut target)?;
+    let frames = surveyed(&mut target)?;
     let (base, mut rng) = (Jumps::new(&frames), stream(control.seed, Purpose::Chain, 0));
     let particle = |_| {
         let mut position = Position { at: base.draw(&mut rng), u: vec![0.0; model.len()] };
