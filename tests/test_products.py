@@ -1,6 +1,7 @@
 """Products of blocks against dense Kronecker products."""
 
 import pickle
+import warnings
 
 import nestlap as nl
 import numpy as np
@@ -23,7 +24,8 @@ def closure(index, n, order=0):
     R = D.T @ D + (order == 0) * sparse.eye_array(n)
     options = {"null_space": np.vander(np.arange(n), order)} if order else {}
     options |= {"obs_idx": index, "mu": lambda t: t[0] + np.cos(np.arange(n))}
-    return nl.tgmrf(lambda t: R * np.exp(t[0]), lambda t: -(t[0] ** 2), {"tau": 0.0}, **options)
+    with warnings.catch_warnings(action="ignore", category=nl.ModelWarning):  # Of a walk's mean.
+        return nl.tgmrf(lambda t: R * np.exp(t[0]), lambda t: -(t[0] ** 2), {"tau": 0.0}, **options)
 
 
 FIRST = {
