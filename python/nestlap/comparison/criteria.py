@@ -9,7 +9,13 @@ import pandas as pd
 
 from nestlap._columns import listed
 from nestlap._types import Floats
-from nestlap.comparison.importance import leave_out, log_likelihoods, log_mean_exp, samples, smooth
+from nestlap.comparison.importance import (
+    log_likelihoods,
+    log_mean_exp,
+    samples,
+    smooth,
+    smoothed_scores,
+)
 from nestlap.comparison.integrated import by_integration
 from nestlap.comparison.leave_out import by_quadrature, by_refitting, laplace_holds
 from nestlap.comparison.units import Sets, divide
@@ -110,7 +116,8 @@ def loo(fit: Fit, groups: Any, arm: str | None, max_refits: int) -> Elpd:
     with job(fit.control, fit.seed, "loo") as work:
         predictor = _predictor(fit, sets, work)
         chunks = [
-            (*leave_out(each), log_mean_exp(each)) for each in log_likelihoods(predictor, sets)
+            (*smoothed_scores(each), log_mean_exp(each))
+            for each in log_likelihoods(predictor, sets)
         ]
         shapes, elpd, fitted = map(np.concatenate, zip(*chunks, strict=True))
         method, tails = np.full(len(sets), "psis", object), shapes

@@ -93,7 +93,7 @@ def smooth(values: Floats) -> tuple[Floats, Floats]:
     return shapes, weights
 
 
-def leave_out(values: Floats) -> tuple[Floats, Floats]:
+def smoothed_scores(values: Floats) -> tuple[Floats, Floats]:
     """Each row's k-hat, and the log of its mean under the weights that leave it out."""
     shapes, weights = smooth(values)
     return shapes, log_mean_exp(values + weights) + np.log(values.shape[1])

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from nestlap._types import Bools, Floats, Ints
-from nestlap.comparison.importance import leave_out, log_mean_exp
+from nestlap.comparison.importance import log_mean_exp, smoothed_scores
 from nestlap.comparison.units import Sets, Units
 from nestlap.inference.predict import Predictor
 from nestlap.model import Model
@@ -79,7 +79,7 @@ def by_integration(predictor: Predictor, sets: Sets, wanted: Bools) -> tuple[Flo
                 logs = np.fmax(logs, -1e8)
                 whole, part = whole + each.totals @ logs, part + each.own @ logs
             values[:, draw] = log_mean_exp(whole)[places] - log_mean_exp(whole[places] - part)
-        shapes[numbers], elpd[numbers] = leave_out(values)
+        shapes[numbers], elpd[numbers] = smoothed_scores(values)
     return shapes, elpd
 
 

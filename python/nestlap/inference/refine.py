@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
 from nestlap import _core
 from nestlap._types import Floats
 from nestlap.errors import ModelError
@@ -30,7 +28,7 @@ def _noise(model: Model, mixture: Mixture, work: Job) -> float:
     """The inverse root of the likelihood's mean curvature at the mode, in the sharpest arm."""
     precisions = [1e-300]
     for arm in (arm for arm in model.arms if arm.observed.any()):
-        rows = model.rows(None, arm.name).take(np.flatnonzero(arm.observed))
+        rows = model.rows(None, arm.name).observed()
         eta = mixture.components(model, rows, work).mean[0] + rows.offset
         curvature = arm.likelihood.evaluate(mixture.centre[arm.theta_slice], eta)[2]
         precisions.append(float(curvature[:: arm.family.width**2].mean()))

@@ -17,7 +17,7 @@ def build_core(
     fitted: Sequence[Rows], scales: Sequence[Scale], names: Sequence[str]
 ) -> _core.Model:
     """The Rust model, from the fitted rows of each arm."""
-    arms = [r if r.arm.observed.all() else r.take(np.flatnonzero(r.arm.observed)) for r in fitted]
+    arms = [rows.observed() for rows in fitted]
     parts = [part for rows in arms for part in rows.arm.parts]
     mean = np.concatenate([part.beta_mean for part in parts])
     root, end = np.zeros((len(mean), len(mean))), 0

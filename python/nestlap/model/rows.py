@@ -85,6 +85,11 @@ class Rows:
             readings=[reading.take(units) for reading in self.readings],
         )
 
+    def observed(self) -> "Rows":
+        """Of an arm's fitted rows, those with a response."""
+        kept = self.arm.observed
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
     def with_trials(self) -> "Rows":
         """These new rows with a number of trials each, which is 1 unasked only if it always was."""
         fitted = self.arm.response.n_trials

@@ -2,7 +2,7 @@
 
 use super::joint::{Heat, Position, Tally, Tuning, Walker};
 use super::jumps::Jumps;
-use super::marginal::surveyed;
+use super::pilot::surveyed;
 use super::record::{Keep, Record, stride, summarise, watched};
 use super::schedule::{Chains, Length, Sampler, Stopped, Trace, run, settled};
 use crate::dense::reach;

@@ -1,7 +1,8 @@
 //! Independence Metropolis on the Laplace marginal of `theta`.
 
 use super::jumps::Jumps;
-use super::marginal::{Marginal, frames, pilot};
+use super::marginal::{Marginal, frames};
+use super::pilot::pilot;
 use super::schedule::{Chains, Length, Rate, Sampler, Trace, run, settled};
 use crate::error::require;
 use crate::laplace::Target;

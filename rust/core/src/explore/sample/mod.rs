@@ -11,6 +11,7 @@ mod jumps;
 mod marginal;
 mod nuts;
 mod pathfinder;
+mod pilot;
 mod record;
 mod schedule;
 mod smc;

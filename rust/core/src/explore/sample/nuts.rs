@@ -4,7 +4,8 @@
 //! while a task of the pool waits for it, which keeps to the pool's number of threads.
 
 use super::folded::Folded;
-use super::marginal::{Marginal, frames, pilot};
+use super::marginal::{Marginal, frames};
+use super::pilot::pilot;
 use super::schedule::{Chains, Length, Rate, Sampler, Trace, run};
 use crate::error::require;
 use crate::laplace::Target;

@@ -1,7 +1,8 @@
 //! Pathfinder (Zhang, Carpenter, Gelman and Vehtari 2022) on the Laplace marginal of `theta`: of the
 //! Gaussians along a quasi-Newton climb, the one with the best ELBO, corrected by importance weights.
 
-use super::marginal::{fit, frames, pilot};
+use super::marginal::{fit, frames};
+use super::pilot::pilot;
 use crate::dense::{axpy, product, reach};
 use crate::diagnostics::{Score, psis};
 use crate::error::require;

@@ -3,7 +3,7 @@
 use super::exact::Sampled;
 use super::joint::{Heat, Position, Tally, Tuning, Walker};
 use super::jumps::Jumps;
-use super::marginal::surveyed;
+use super::pilot::surveyed;
 use super::record::{Keep, Record};
 use super::schedule::{BUDGET, CHEAP, Shortfall, Stopped};
 use crate::error::require;
