@@ -5,8 +5,8 @@ use crate::convert::raise;
 use crate::model::Model;
 use crate::work::Job;
 use nestlap_core::diagnostics::{Score, UNIFORM};
-use nestlap_core::explore::{self, Fit};
-use nestlap_core::laplace::Status;
+use nestlap_core::inner::laplace::Status;
+use nestlap_core::outer::{self, Fit};
 use nestlap_core::posterior::Cloud;
 use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::prelude::*;
@@ -29,14 +29,14 @@ fn nested_laplace<'py>(
     job: Job,
 ) -> PyResult<Dict<'py>> {
     let cells = grid.map(|grid| match grid {
-        GridChoice::Even(points) => explore::even_grid(&model.0, points).map_err(raise),
+        GridChoice::Even(points) => outer::even_grid(&model.0, points).map_err(raise),
         GridChoice::Cells(cells) => Ok(rows(&cells)),
     });
     let cells = cells.transpose()?;
     let (fit, work) = job.run(py, |control, monitor| {
         let fit = match cells {
-            Some(cells) => explore::on_grid(&model.0, cells, control, monitor),
-            None => explore::nested_laplace(&model.0, mend, control, monitor),
+            Some(cells) => outer::on_grid(&model.0, cells, control, monitor),
+            None => outer::nested_laplace(&model.0, mend, control, monitor),
         };
         Ok((fit?, monitor.work()))
     })?;
@@ -52,9 +52,8 @@ fn laplace<'py>(
     theta: Option<Vec<f64>>,
     job: Job,
 ) -> PyResult<Dict<'py>> {
-    let fit = job.run(py, |control, monitor| {
-        explore::laplace(&model.0, theta.as_deref(), control, monitor)
-    })?;
+    let fit = job
+        .run(py, |control, monitor| outer::laplace(&model.0, theta.as_deref(), control, monitor))?;
     fit_dict(py, model, fit)
 }
 

@@ -6,7 +6,7 @@ use crate::handles::{Block, Likelihood};
 use crate::priors::{PriorSpec, prior};
 use crate::work::watch;
 use nestlap_core::model::{self, Domain, FixedEffects, ModelSpec, Param, Scale, Term};
-use nestlap_core::{Control, explore};
+use nestlap_core::{Control, outer};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
@@ -64,14 +64,12 @@ impl Model {
     }
 
     fn log_marginal(&self, py: Python<'_>, theta: Vec<f64>) -> PyResult<f64> {
-        watch(py, Some(1), None, |monitor| {
-            explore::log_marginal(&self.0, &theta, &tight(), monitor)
-        })
+        watch(py, Some(1), None, |monitor| outer::log_marginal(&self.0, &theta, &tight(), monitor))
     }
 
     fn gradient(&self, py: Python<'_>, theta: Vec<f64>) -> PyResult<Vec<f64>> {
         watch(py, Some(1), None, |monitor| {
-            explore::log_marginal_gradient(&self.0, &theta, &tight(), monitor)
+            outer::log_marginal_gradient(&self.0, &theta, &tight(), monitor)
         })
     }
 }

@@ -4,7 +4,7 @@ use crate::arrays::{CloudArrays, Table, flat, rows, summaries, table, vector};
 use crate::convert::{ModelError, csr, raise};
 use crate::model::Model;
 use crate::work::Job;
-use nestlap_core::laplace::Moments;
+use nestlap_core::inner::laplace::Moments;
 use nestlap_core::posterior::{Components, Link, Mixture, Rows, Summary};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;

@@ -5,7 +5,7 @@ use crate::convert::csr;
 use crate::fits::{cloud_dict, fit_dict, snake};
 use crate::model::Model;
 use crate::work::Job;
-use nestlap_core::explore::sample::{self, Chains, Imh, Length, Marginal, Nuts, Sampled, Vi};
+use nestlap_core::outer::sample::{self, Chains, Imh, Length, Marginal, Nuts, Sampled, Vi};
 use nestlap_core::posterior::Rows;
 use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray2};
 use pyo3::prelude::*;

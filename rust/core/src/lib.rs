@@ -7,9 +7,9 @@ mod dense;
 pub mod diagnostics;
 mod elementary;
 mod error;
-pub mod explore;
-pub mod laplace;
+pub mod inner;
 pub mod model;
+pub mod outer;
 pub mod posterior;
 mod random;
 mod simd;
@@ -18,13 +18,13 @@ mod special;
 
 pub use control::{Control, Monitor};
 pub use error::{Error, Result};
-pub use explore::sample::{Length, Sampled, exact};
-pub use explore::{Fit, laplace, log_marginal, nested_laplace};
 pub use model::families::{Dispersion, Family, Observations};
 pub use model::{
     Axis, Block, FixedEffects, Hyperparameters, Likelihood, Model, ModelSpec, NullSpace, Prior,
     Term, blocks,
 };
+pub use outer::sample::{Length, Sampled, exact};
+pub use outer::{Fit, laplace, log_marginal, nested_laplace};
 pub use posterior::Summary;
 pub use sparse::Pattern;
 pub use sprs;

@@ -6,7 +6,7 @@ mod periodic_ar1;
 
 use nestlap_core::blocks::{Ar1, Bym2, Car, Mesh, MeshOptions, Scaled, Slopes, Walk};
 use nestlap_core::diagnostics::{chain_summary, psis};
-use nestlap_core::explore::{even_grid, on_grid};
+use nestlap_core::outer::{even_grid, on_grid};
 use nestlap_core::posterior::{Cloud, Components, Link, Rows};
 use nestlap_core::sparse::Layout;
 use nestlap_core::sprs::{CsMat, CsVec};

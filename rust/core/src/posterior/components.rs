@@ -1,7 +1,7 @@
 //! Marginals as mixtures over `theta` of slightly skewed Gaussians.
 
 use super::summary::{LEVELS, Summary};
-use crate::laplace::Moments;
+use crate::inner::laplace::Moments;
 use crate::special::{normal_cdf, normal_quantile};
 use crate::{Monitor, Result};
 use rayon::prelude::*;

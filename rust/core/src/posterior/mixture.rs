@@ -3,7 +3,9 @@
 use super::{Cloud, Components, Draws, Rows};
 use crate::dense::{axpy, difference, dot};
 use crate::error::require;
-use crate::laplace::{Anchor, Expansion, Gradient, Moments, Plan, Solver, Space, Target, gradient};
+use crate::inner::laplace::{
+    Anchor, Expansion, Gradient, Moments, Plan, Solver, Space, Target, gradient,
+};
 use crate::model::{Design, Model};
 use crate::random::{Purpose, normals, stream};
 use crate::{Control, Monitor, Result};

@@ -1,0 +1,117 @@
+//! The result of integrating over `theta` with Gaussian conditionals.
+
+use super::audit::Bias;
+use super::cells::Grid;
+use super::inner::{Inner, probe};
+use super::outer_k::OuterK;
+use crate::diagnostics::{Reason, Score};
+use crate::inner::laplace::Moments;
+use crate::inner::laplace::Target;
+use crate::posterior::{Cloud, Components, Link, Mixture, Summary};
+use crate::{Error, Result};
+
+/// How the integration over `theta` was done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Not at all: one `theta` stands for the posterior.
+    Point,
+    /// On a grid that the caller chose.
+    Fixed,
+    /// On a lattice grown around the modes.
+    Lattice,
+    /// By importance sampling.
+    Importance,
+    /// From draws of `theta`.
+    Draws,
+}
+
+/// The posterior given by Laplace approximations at many values of `theta`, or at one.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    /// The posterior of `theta`, fine enough for quantiles.
+    pub theta: Cloud,
+    /// The posterior of the latent vector.
+    pub latent: Mixture,
+    /// The hyperparameters, as [`Model::report`](crate::model::Model::report) gives them.
+    pub hyperparameters: Vec<Summary>,
+    /// The coefficients, and then the terms' readouts.
+    pub summaries: Vec<Summary>,
+    /// The largest absolute skewness among the readouts, at the heaviest `theta`.
+    pub field_skew: f64,
+    /// The log marginal likelihood of the data, or NaN if the method gives none.
+    pub log_evidence: f64,
+    /// How `theta` was integrated.
+    pub method: Method,
+    /// The solves behind it.
+    pub grid: Grid,
+    /// The score of that integration.
+    pub outer: Score<OuterK>,
+    /// The scores of the Gaussian approximation at the centre.
+    pub inner: Score<Inner>,
+    /// The error left in the means.
+    pub bias: Option<Bias>,
+}
+
+impl Fit {
+    /// Summarises the latent vector over `nodes`, whose moments are solved for unless given. The
+    /// anchor must be at the centre of the posterior. The outer scores are left to the caller.
+    pub(crate) fn new(
+        target: &Target<'_>,
+        theta: Cloud,
+        nodes: Cloud,
+        shift: Vec<f64>,
+        moments: Option<Vec<Moments>>,
+    ) -> Result<Self> {
+        let (centre, start) = target
+            .anchor
+            .as_ref()
+            .map(|anchor| (anchor.theta.clone(), anchor.x.clone()))
+            .unwrap_or_default();
+        let latent = Mixture { nodes, centre, start, shift, corrected: target.control.correct };
+        let solve = || match moments {
+            Some(moments) => Ok(Components { weights: latent.nodes.weights.clone(), moments }),
+            None => latent.own_components(target),
+        };
+        // Only a model with no coefficients needs the moments to choose what to probe.
+        let early = target.model.n_coefficients() > 0 && target.model.cost().arithmetic() > 1e6;
+        let (components, inner) = match early {
+            true => rayon::join(solve, || Some(probe(target, &latent.centre, &[]))),
+            false => (solve(), None),
+        };
+        let components = components?;
+        let heaviest = (0..components.weights.len())
+            .max_by(|&a, &b| components.weights[a].total_cmp(&components.weights[b]));
+        let skews = &components.moments[heaviest.unwrap_or(0)].skew;
+        let summaries = components.summarise(Link::Identity, target.monitor)?;
+        if summaries.iter().any(|s| (s.mean + s.sd + s.quantiles.iter().sum::<f64>()).is_nan()) {
+            let at = target.model.describe(&latent.centre);
+            return Err(Error::Fit(format!(
+                "the latent summaries overflow near {at}; the posterior may be improper, so use priors that keep its variances away from zero and infinity"
+            )));
+        }
+        Ok(Self {
+            summaries,
+            hyperparameters: theta.reported(target.model)?,
+            field_skew: crate::dense::reach(&skews[target.model.n_coefficients()..]),
+            inner: inner.unwrap_or_else(|| probe(target, &latent.centre, skews))?,
+            log_evidence: f64::NAN,
+            method: Method::Draws,
+            grid: Grid::default(),
+            outer: Score::Declined(Reason::NotApplicable),
+            bias: None,
+            theta,
+            latent,
+        })
+    }
+
+    /// Like [`new`](Self::new), on as many nodes from the cloud as the model can afford.
+    pub(crate) fn over(target: &Target<'_>, theta: Cloud) -> Result<Self> {
+        let nodes = theta.thinned(node_budget(target));
+        Self::new(target, theta, nodes, Vec::new(), None)
+    }
+}
+
+/// The number of values of `theta` at which latent moments are worth computing.
+pub(crate) fn node_budget(target: &Target<'_>) -> usize {
+    target.affordable(1e7, 16 + 8 * target.dim(), 400)
+}

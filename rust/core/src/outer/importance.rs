@@ -1,0 +1,197 @@
+//! Integration over many hyperparameters, by importance sampling from the frames' profiles.
+
+use super::cells::{Grid, check_solves};
+use super::frame::Frame;
+use super::outer_k::{OuterK, Scope};
+use super::proposal::{Blend, Proposal, StudentT};
+use super::whitening::Whitening;
+use crate::Result;
+use crate::dense::{Cholesky, axpy, difference, dot};
+use crate::diagnostics::psis;
+use crate::inner::laplace::Outcome;
+use crate::inner::laplace::Target;
+use crate::posterior::Cloud;
+use crate::random::{Purpose, hypercube, scores, stream};
+use crate::special::log_sum_exp;
+use faer::Mat;
+
+/// If a quadratic leaves a smaller sd than this in the log ratios, it stands in for more solves.
+/// A model that can afford thousands of solves asks for less.
+const EXPLAINED: f64 = 0.2;
+/// The size of the cloud that such a quadratic reweights.
+const CLOUD: usize = 16_000;
+/// The variance of the kernel that picks out a patch, per whitened axis.
+const BANDWIDTH: f64 = 0.25;
+
+pub(crate) struct Sample {
+    pub grid: Grid,
+    /// In `u`.
+    pub cloud: Cloud,
+    pub log_evidence: f64,
+    pub k: OuterK,
+}
+
+/// The terms of a quadratic in normal scores.
+fn features(quantiles: &[f64]) -> Vec<f64> {
+    let t = scores(quantiles);
+    let products =
+        (0..t.len()).flat_map(|j| (0..=j).map(move |k| (j, k))).map(|(j, k)| t[j] * t[k]);
+    [1.0].into_iter().chain(t.iter().copied()).chain(products).collect()
+}
+
+/// Least-squares coefficients, and the residuals.
+fn regress(rows: &[Vec<f64>], y: &[f64]) -> Option<(Vec<f64>, Vec<f64>)> {
+    let design = Mat::from_fn(rows.len(), rows[0].len(), |i, j| rows[i][j]);
+    let mut moment = vec![0.0; design.ncols()];
+    rows.iter().zip(y).for_each(|(row, y)| axpy(*y, row, &mut moment));
+    let coefficients = Cholesky::new((design.transpose() * &design).as_ref())?.solve(&moment);
+    let residuals = rows.iter().zip(y).map(|(row, y)| y - dot(row, &coefficients)).collect();
+    Some((coefficients, residuals))
+}
+
+pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
+    let (d, mut rng) = (target.dim(), stream(target.control.seed, Purpose::Importance, 0));
+    let terms = (d + 1) * (d + 2) / 2;
+    let first = target.control.k_samples.max(200).max(4 * terms.min(500));
+    let base = Blend::of_frames(frames);
+    let quantiles = hypercube(&mut rng, first, d);
+    let mut points = match frames {
+        [frame] => quantiles.iter().map(|p| frame.point(p)).collect(),
+        _ => base.draw(&mut rng, first),
+    };
+    let solve = |points: &[Vec<f64>]| {
+        target.each_draw(points, |solver, u| frames[0].solve(target, solver, u))
+    };
+    let mut outcomes = solve(&points)?;
+    let ratios =
+        |points: &[Vec<f64>], outcomes: &[(Outcome, f64)], proposal: &dyn Proposal| -> Vec<f64> {
+            let ratio = |(u, (outcome, correction)): (&Vec<f64>, &(Outcome, f64))| {
+                target.density(*outcome, u) + correction - proposal.log_density(u)
+            };
+            points.iter().zip(outcomes).map(ratio).collect()
+        };
+    let finish = |points: &[Vec<f64>],
+                  solved: Vec<(Outcome, f64)>,
+                  log_ratios: &[f64],
+                  cloud,
+                  k| {
+        let theta = points.iter().map(|u| target.space.theta(u)).collect();
+        let (grid, total) =
+            Grid::new(target, theta, solved.into_iter().map(|cell| cell.0).collect(), log_ratios)?;
+        Ok(Sample { grid, cloud, log_evidence: total - (points.len() as f64).ln(), k })
+    };
+
+    let mut log_ratios = ratios(&points, &outcomes, &base);
+    if frames.len() == 1 && 4 * terms <= first && log_ratios.iter().all(|ratio| ratio.is_finite()) {
+        let explained =
+            if target.affordable(1e9, 0, 5000) < 5000 { EXPLAINED } else { 0.3 * EXPLAINED };
+        let rows: Vec<_> = quantiles.iter().map(|p| features(p)).collect();
+        if let Some((coefficients, residuals)) = regress(&rows, &log_ratios) {
+            let k = OuterK::new(&log_ratios, Scope::Profiles)?
+                .or(|| OuterK::new(&residuals, Scope::Reported))?;
+            if k.is_good()
+                && dot(&residuals, &residuals) < explained.powi(2) * (first - terms) as f64
+            {
+                let dense = hypercube(&mut rng, CLOUD, d);
+                let log_weights: Vec<f64> =
+                    dense.iter().map(|p| dot(&features(p), &coefficients)).collect();
+                let cloud = Cloud::from_log_weights(
+                    dense.iter().map(|p| frames[0].point(p)).collect(),
+                    &log_weights,
+                );
+                return finish(&points, outcomes, &log_ratios, cloud, k);
+            }
+        }
+    }
+
+    // Each round adds t distributions fitted to all draws so far, and weights every draw by the whole mixture.
+    let wanted = target.affordable(2e8, target.affordable(5e9, 1200, 3000), 6000) as f64;
+    let limit = target.affordable(3e10, 4000, 60_000);
+    let mut learned: Vec<(f64, StudentT)> = Vec::new();
+    loop {
+        let theta: Vec<_> = points.iter().map(|u| target.space.theta(u)).collect();
+        check_solves(target, &theta, &outcomes.iter().map(|cell| cell.0).collect::<Vec<_>>())?;
+        let smoothed = psis(&log_ratios, None)?;
+        let cloud = Cloud::from_log_weights(points.clone(), &smoothed.log_weights);
+        let k = OuterK::new(&log_ratios, Scope::Adaptive)?;
+        let enough = if k.is_good() {
+            wanted
+        } else if k.k < 0.7 {
+            3.0 * wanted
+        } else {
+            f64::INFINITY
+        };
+        if smoothed.is_ess >= enough || points.len() >= limit {
+            let total = log_sum_exp(&log_ratios);
+            let log_weights: Vec<f64> = smoothed.log_weights.iter().map(|w| w + total).collect();
+            return finish(&points, outcomes, &log_weights, cloud, k);
+        }
+        let fitted = patches(&cloud, smoothed.is_ess)
+            .unwrap_or_else(|| vec![(1.0, frames[0].whitening.clone())]);
+        let shortfall = (wanted / smoothed.is_ess - 0.9).clamp(0.3, 1.5);
+        let count = ((points.len() as f64 * shortfall) as usize).min(limit - points.len()).max(2);
+        let old = learned.len();
+        learned.extend(fitted.into_iter().map(|(share, whitening)| {
+            (0.75 * count as f64 * share, StudentT { whitening, df: 4 })
+        }));
+        let blend = |from_base: f64, first: usize| {
+            let parts = learned[first..].iter().map(|(draws, t)| (*draws, t as &dyn Proposal));
+            Blend(parts.chain([(from_base, &base as &dyn Proposal)]).collect())
+        };
+        let fresh = blend(0.25 * count as f64, old).draw(&mut rng, count);
+        outcomes.extend(solve(&fresh)?);
+        points.extend(fresh);
+        log_ratios = ratios(
+            &points,
+            &outcomes,
+            &blend(first as f64 + 0.25 * (points.len() - first) as f64, 0),
+        );
+    }
+}
+
+/// Overlapping Gaussians that cover the cloud, tails and bends included, each with its share of
+/// the next draws. There are as many as the effective sample size can estimate.
+fn patches(cloud: &Cloud, ess: f64) -> Option<Vec<(f64, Whitening)>> {
+    let d = cloud.points[0].len();
+    let whole = cloud.whitening().filter(|_| ess > 3.0 * d as f64)?;
+    let white = cloud.map(|u| whole.inward(u));
+    let centres = white.thinned(((ess / (6 * d) as f64) as usize).clamp(1, 12));
+    let patch = |centre: &Vec<f64>| {
+        let near = |(z, weight): (&Vec<f64>, &f64)| {
+            let gap = difference(z, centre);
+            weight.ln() - dot(&gap, &gap) / (2.0 * BANDWIDTH * d as f64)
+        };
+        let local = Cloud::from_log_weights(
+            cloud.points.clone(),
+            &white.points.iter().zip(&white.weights).map(near).collect::<Vec<_>>(),
+        );
+        let blur = faer::Scale(0.1 + d as f64 * dot(&local.weights, &local.weights));
+        Whitening::new(
+            local.mean(),
+            &(local.covariance() + blur * (&whole.root * whole.root.transpose())),
+        )
+    };
+    let mut found: Vec<Whitening> =
+        centres.points.iter().filter(|_| centres.points.len() > 2).filter_map(patch).collect();
+    found.push(whole);
+    let share = 0.6 / (found.len() - 1).max(1) as f64;
+    let last = found.len() - 1;
+    Some(
+        found
+            .into_iter()
+            .enumerate()
+            .map(|(k, patch)| {
+                (
+                    if k < last {
+                        share
+                    } else if last > 0 {
+                        0.4
+                    } else {
+                        1.0
+                    },
+                    patch,
+                )
+            })
+            .collect(),
+    )
+}
