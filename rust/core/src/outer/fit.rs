@@ -1,9 +1,9 @@
 //! The result of integrating over `theta` with Gaussian conditionals.
 
-use super::audit::Bias;
-use super::cells::Grid;
-use super::inner::{Inner, probe};
-use super::outer_k::OuterK;
+use super::check::bias::Bias;
+use super::check::inner::{Inner, probe};
+use super::check::pareto_k::OuterK;
+use super::integrate::cells::Grid;
 use crate::diagnostics::{Reason, Score};
 use crate::inner::laplace::Moments;
 use crate::inner::laplace::Target;

@@ -1,28 +1,19 @@
-//! Ways over the hyperparameters.
+//! Ways over the hyperparameters: find their modes, integrate or sample, and check the result.
 
-mod audit;
-mod cells;
+mod check;
 mod fit;
-mod fixed;
-mod frame;
-mod importance;
-mod inner;
-mod lattice;
-mod mode;
-mod nested;
-mod outer_k;
+mod integrate;
+mod modes;
 mod point;
-mod profile;
 mod proposal;
 pub mod sample;
-mod survey;
 mod whitening;
 
-pub use audit::Bias;
-pub use cells::Grid;
+pub use check::bias::Bias;
+pub use check::inner::{Inner, Probe};
+pub use check::pareto_k::{OuterK, Scope};
 pub use fit::{Fit, Method};
-pub use fixed::{MAX_CELLS, even_grid, on_grid};
-pub use inner::{Inner, Probe};
-pub use nested::nested_laplace;
-pub use outer_k::{OuterK, Scope};
+pub use integrate::cells::Grid;
+pub use integrate::fixed::{MAX_CELLS, even_grid, on_grid};
+pub use integrate::nested::nested_laplace;
 pub use point::{laplace, log_marginal, log_marginal_gradient};

@@ -1,9 +1,9 @@
 //! One Gaussian, at the mode of `theta` or at a given value.
 
-use super::cells::Grid;
 use super::fit::{Fit, Method};
-use super::mode::{Peak, Stop, climb, measure, visit};
-use super::survey;
+use super::integrate::cells::Grid;
+use super::modes::climb::{Peak, Stop, climb, measure, visit};
+use super::modes::search;
 use super::whitening::Whitening;
 use crate::inner::laplace::Space;
 use crate::inner::laplace::Target;
@@ -72,7 +72,7 @@ pub fn laplace(
         Some(theta) => model.check(theta).map(|()| theta.to_vec())?,
         None => {
             let stop = Stop { within: 1e-3, ..Stop::ROUGH };
-            let peaks = survey::modes(&mut target, stop)?;
+            let peaks = search::modes(&mut target, stop)?;
             let height = |peak: &Peak| peak.value - target.space.log_jacobian(&peak.u);
             let mut peak = peaks
                 .into_iter()

@@ -1,6 +1,6 @@
 //! Distributions over `u` that can be drawn from and evaluated.
 
-use super::frame::Frame;
+use super::integrate::frame::Frame;
 use super::whitening::Whitening;
 use crate::dense::dot;
 use crate::posterior::Cloud;

@@ -1,6 +1,6 @@
 //! Coordinates `z` in which a Gaussian over `u` is standard.
 
-use super::mode::{Peak, spectral};
+use super::modes::climb::{Peak, spectral};
 use crate::dense::{axpy, difference, log_abs_det, product};
 use faer::Mat;
 

@@ -7,7 +7,7 @@
 use crate::Result;
 use crate::dense::{axpy, dot, product};
 use crate::inner::laplace::{Solver, Target};
-use crate::outer::frame::Frame;
+use crate::outer::integrate::frame::Frame;
 use crate::outer::whitening::Whitening;
 use crate::posterior::Cloud;
 use crate::random::Stream;

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::dense::{axpy, product};
 use crate::inner::laplace::{Mover, Outcome, Solver, Status, Target, Turn, Whitened};
 use crate::model::Model;
-use crate::outer::frame::Frame;
+use crate::outer::integrate::frame::Frame;
 use crate::random::{Stream, normals};
 use rand::RngExt;
 

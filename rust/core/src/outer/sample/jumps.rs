@@ -1,7 +1,7 @@
 //! Independent proposals of `theta`, refitted to the draws of a warm-up.
 
 use crate::dense::{axpy, difference};
-use crate::outer::frame::Frame;
+use crate::outer::integrate::frame::Frame;
 use crate::outer::proposal::{Blend, Proposal, SkewNormal, StudentT};
 use crate::outer::whitening::Whitening;
 use crate::posterior::Cloud;

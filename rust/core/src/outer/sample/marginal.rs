@@ -3,10 +3,12 @@
 
 use super::schedule::Chains;
 use crate::inner::laplace::Target;
-use crate::outer::audit::audit;
-use crate::outer::frame::Frame;
-use crate::outer::mode::{Stop, measure};
-use crate::outer::{Fit, nested, survey};
+use crate::outer::Fit;
+use crate::outer::check::bias::audit;
+use crate::outer::integrate::frame::Frame;
+use crate::outer::integrate::nested;
+use crate::outer::modes::climb::{Stop, measure};
+use crate::outer::modes::search;
 use crate::posterior::Cloud;
 use crate::{Control, Result};
 
@@ -33,7 +35,7 @@ pub(super) fn frames<'m>(
     step: Option<f64>,
 ) -> Result<Vec<Frame>> {
     let control = std::mem::replace(&mut target.control, plain);
-    let mut peaks = survey::modes(target, Stop::ROUGH)?;
+    let mut peaks = search::modes(target, Stop::ROUGH)?;
     if step.is_some() {
         measure(target, &mut peaks[0], step)?;
     }

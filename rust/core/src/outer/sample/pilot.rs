@@ -2,8 +2,8 @@
 
 use crate::error::require;
 use crate::inner::laplace::Target;
-use crate::outer::frame::Frame;
-use crate::outer::{fixed, nested};
+use crate::outer::integrate::frame::Frame;
+use crate::outer::integrate::{fixed, nested};
 use crate::{Error, Result};
 
 /// A pilot grid of more cells than this is searched one axis at a time.

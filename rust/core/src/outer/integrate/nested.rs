@@ -1,16 +1,18 @@
 //! Nested Laplace with the integration chosen to suit the posterior.
 
-use super::audit::{Bias, audit};
-use super::fit::{Fit, Method, node_budget};
 use super::frame::Frame;
+use super::importance;
 use super::lattice::{Lattice, MAX_DIM};
-use super::mode::{Peak, Stop};
-use super::whitening::Whitening;
-use super::{importance, outer_k, survey};
 use crate::dense::reach;
 use crate::diagnostics::Score;
 use crate::inner::laplace::Target;
 use crate::model::Model;
+use crate::outer::check::bias::{Bias, audit};
+use crate::outer::check::pareto_k;
+use crate::outer::fit::{Fit, Method, node_budget};
+use crate::outer::modes::climb::{Peak, Stop};
+use crate::outer::modes::search;
+use crate::outer::whitening::Whitening;
 use crate::posterior::Cloud;
 use crate::{Control, Monitor, Result};
 
@@ -23,7 +25,7 @@ const NARROW: f64 = 0.15;
 
 /// The frames around every mode that holds mass, with the anchor at the first.
 pub(crate) fn locate(target: &mut Target<'_>) -> Result<Vec<Frame>> {
-    let peaks = survey::modes(target, Stop::ROUGH)?;
+    let peaks = search::modes(target, Stop::ROUGH)?;
     frames(target, &peaks)
 }
 
@@ -85,9 +87,9 @@ pub fn nested_laplace(
     let lattice = if model.dim() <= MAX_DIM { Lattice::grow(&target, &frames)? } else { None };
     let (method, grid, log_evidence, theta, outer) = if let Some(lattice) = lattice {
         let ((grid, log_evidence), cloud) = (lattice.grid(&target)?, lattice.cloud());
-        let outer = match outer_k::declined(&target) {
+        let outer = match pareto_k::declined(&target) {
             Some(reason) => Score::Declined(reason),
-            None => outer_k::score(&target, &cloud, Some(&lattice), <[f64]>::to_vec)?,
+            None => pareto_k::score(&target, &cloud, Some(&lattice), <[f64]>::to_vec)?,
         };
         let theta =
             to_theta(&cloud).matched_to(&Cloud::new(grid.theta.clone(), grid.weights.clone()));
@@ -102,7 +104,7 @@ pub fn nested_laplace(
             grid,
             log_evidence,
             theta,
-            outer_k::declined(&target).map_or(Score::Computed(k), Score::Declined),
+            pareto_k::declined(&target).map_or(Score::Computed(k), Score::Declined),
         )
     };
 

@@ -6,11 +6,11 @@
 //! whitened coordinates, is the shift of the posterior mean in sds. Likewise `E[u] = E[∇r(u)]`
 //! checks the means of the coefficients.
 
-use super::frame::Frame;
 use crate::Result;
 use crate::dense::{axpy, product, reach};
 use crate::inner::laplace::Target;
 use crate::inner::laplace::{Expansion, Mover, Solver, Turn, Whitened};
+use crate::outer::integrate::frame::Frame;
 use crate::random::{Purpose, Stream, hypercube, normals, scores, stream};
 
 /// A series that expects less bias than this is not checked by sampling. It is less sure of a

@@ -4,14 +4,13 @@
 //! posterior is narrow or the correction slight, it is computed on these walks alone, and the sum
 //! of its curves along the axes carries it elsewhere.
 
-use super::mode::{FAR, improper, visit};
 use super::profile::Profile;
-
-use super::whitening::Whitening;
 use crate::curve::Curve;
 use crate::dense::{difference, dot, reach};
 use crate::inner::laplace::Target;
 use crate::inner::laplace::{Expansion, Outcome, SecondOrder, Solver};
+use crate::outer::modes::climb::{FAR, improper, visit};
+use crate::outer::whitening::Whitening;
 use crate::{Error, Result};
 
 /// A walk's first step, in sds.

@@ -1,12 +1,12 @@
 //! A look far along each wide axis and at mirror images, for further modes and for a posterior
 //! that never falls off.
 
-use super::mode::{Peak, Stop, ascend, improper, measure, visit};
-use super::whitening::Whitening;
+use super::climb::{Peak, Stop, ascend, improper, measure, visit};
 use crate::Result;
 use crate::dense::{axpy, dot, product, reach};
 use crate::inner::laplace::Target;
 use crate::model::Axis;
+use crate::outer::whitening::Whitening;
 
 /// An axis with a smaller sd than this has fallen too far by the first probe to rise again.
 const WIDE: f64 = 0.2;

@@ -2,14 +2,14 @@
 
 use super::cells::{Grid, check_solves};
 use super::frame::Frame;
-use super::outer_k::{OuterK, Scope};
-use super::proposal::{Blend, Proposal, StudentT};
-use super::whitening::Whitening;
 use crate::Result;
 use crate::dense::{Cholesky, axpy, difference, dot};
 use crate::diagnostics::psis;
 use crate::inner::laplace::Outcome;
 use crate::inner::laplace::Target;
+use crate::outer::check::pareto_k::{OuterK, Scope};
+use crate::outer::proposal::{Blend, Proposal, StudentT};
+use crate::outer::whitening::Whitening;
 use crate::posterior::Cloud;
 use crate::random::{Purpose, hypercube, scores, stream};
 use crate::special::log_sum_exp;

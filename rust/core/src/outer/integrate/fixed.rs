@@ -1,10 +1,6 @@
 //! Nested Laplace on a grid that the caller chooses.
 
-use super::audit::Bias;
 use super::cells::{Grid, check_solves};
-use super::fit::{Fit, Method};
-
-use super::outer_k;
 use crate::dense::{difference, dot, reach};
 use crate::diagnostics::{Reason, Score};
 use crate::error::require;
@@ -12,6 +8,9 @@ use crate::inner::laplace::Space;
 use crate::inner::laplace::Target;
 use crate::inner::laplace::{Expansion, SecondOrder};
 use crate::model::Model;
+use crate::outer::check::bias::Bias;
+use crate::outer::check::pareto_k;
+use crate::outer::fit::{Fit, Method};
 use crate::posterior::{Cloud, Own};
 use crate::{Control, Monitor, Result};
 
@@ -148,14 +147,14 @@ pub fn on_grid(
     let bias = Bias::from_series(shift(cloud(&rest)), centre.size, corrected);
 
     anchor_at(&mut target, &cells[best])?;
-    let outer = match outer_k::declined(&target) {
+    let outer = match pareto_k::declined(&target) {
         Some(reason) => Score::Declined(reason),
         None if varying.is_empty() && cells.len() > 1 => Score::Declined(Reason::NoVaryingAxis),
         None if cells.len() < varying.len().max(1) + 2 => Score::Declined(Reason::GridTooSmall),
         None if dot(&plain.weights, &plain.weights) > 1.0 - 1e-6 => {
             Score::Declined(Reason::DegenerateProposal)
         }
-        None => outer_k::score(
+        None => pareto_k::score(
             &target,
             &plain.map(|theta| varying.iter().map(|&j| theta[j]).collect()),
             None,

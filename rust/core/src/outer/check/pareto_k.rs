@@ -1,10 +1,10 @@
 //! The outer k-hat: whether a simple proposal can be importance-corrected to the posterior of `theta`.
 
-use super::lattice::Lattice;
-use super::proposal::{Proposal, SkewNormal};
 use crate::Result;
 use crate::diagnostics::{Reason, Score, UNIFORM, psis};
 use crate::inner::laplace::Target;
+use crate::outer::integrate::lattice::Lattice;
+use crate::outer::proposal::{Proposal, SkewNormal};
 use crate::posterior::Cloud;
 use crate::random::{Purpose, stream};
 

@@ -1,0 +1,4 @@
+//! The modes of the posterior of `theta`: the climb to one, and the search for all.
+
+pub(super) mod climb;
+pub(super) mod search;
