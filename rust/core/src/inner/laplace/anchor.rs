@@ -3,6 +3,9 @@
 use super::gaussian::Gaussian;
 use crate::dense::{axpy, difference, reach};
 
+/// The distance along each axis of `theta` within which `H` changes little.
+const NEAR: f64 = 0.25;
+
 /// A solve is a pure function of its `theta` and its anchor, whichever thread runs it.
 pub(crate) struct Anchor {
     pub theta: Vec<f64>,
@@ -16,6 +19,16 @@ pub(crate) struct Anchor {
 }
 
 impl Anchor {
+    /// An anchor that knows its point alone.
+    pub fn at(theta: Vec<f64>, x: Vec<f64>) -> Self {
+        Self { theta, x, tangents: Vec::new(), bends: Vec::new(), gaussian: None }
+    }
+
+    /// Whether `H` at `theta` is much as it is at the anchor.
+    pub fn is_near(&self, theta: &[f64]) -> bool {
+        reach(&difference(theta, &self.theta)) < NEAR
+    }
+
     /// Writes the mode that a Taylor series predicts. The mode levels off as a variance goes to
     /// zero or infinity, so the series is followed for one unit of `theta` at most.
     pub fn predict(&self, theta: &[f64], x: &mut [f64]) {
@@ -34,6 +47,6 @@ impl Anchor {
     /// The anchor's factor and its distance, if `theta` is near enough for it to help.
     pub fn guide(&self, theta: &[f64]) -> Option<(&Gaussian, f64)> {
         let distance = reach(&difference(theta, &self.theta));
-        self.gaussian.as_ref().filter(|_| distance < 0.25).map(|gaussian| (gaussian, distance))
+        self.gaussian.as_ref().filter(|_| distance < NEAR).map(|gaussian| (gaussian, distance))
     }
 }

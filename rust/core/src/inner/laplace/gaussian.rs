@@ -115,6 +115,16 @@ impl Gaussian {
         Some(cholesky)
     }
 
+    /// The least share of a diagonal entry of `H` that elimination left as its pivot. The relative
+    /// error of that pivot is about the machine's epsilon over this share.
+    pub fn smallest_relative_pivot(&self, hessian: &Hessian) -> f64 {
+        let (corner, pins) = (&self.corner.lower, &self.release.spread);
+        (0..corner.nrows())
+            .map(|j| corner[(j, j)].powi(2) / hessian.corner[(j, j)].abs())
+            .chain((0..pins.nrows()).map(|j| pins[(j, j)].powi(-2)))
+            .fold(self.factor.smallest_relative_pivot(&hessian.sparse), f64::min)
+    }
+
     /// `G`.
     fn cross(&self) -> MatRef<'_, f64> {
         let p = self.corner.lower.nrows();

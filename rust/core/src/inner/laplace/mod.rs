@@ -4,6 +4,7 @@ mod anchor;
 mod conditional;
 mod covariance;
 mod expansion;
+mod floor;
 mod gaussian;
 pub(crate) mod gradient;
 mod hessian;

@@ -2,9 +2,11 @@
 
 use super::anchor::Anchor;
 use super::conditional::{Conditional, Point};
+use super::floor;
 use super::gaussian::Gaussian;
 use super::hessian::Hessian;
 use crate::dense::{axpy, dot};
+use crate::error::require;
 use crate::model::Model;
 use crate::random::{Purpose, signs, stream};
 use crate::sparse::Run;
@@ -13,6 +15,17 @@ use std::f64::consts::TAU;
 
 /// Below this decrement the quadratic model is safe, and round-off may outweigh the gain.
 const NEAR: f64 = 0.02;
+/// `max_iter` counts whole Newton steps. Shortened or floored ones, which follow a curved valley
+/// or cross a region that is not concave, may be this many times more.
+const DETOURS: usize = 10;
+/// The most saddles that one solve steps off.
+const MAX_SADDLES: usize = 3;
+/// The factor by which the share of the floor on `W` falls after a step, or rises after a failure.
+const EASING: f64 = 3.0;
+/// The least share of that floor.
+const LEAST_FLOOR: f64 = 0.01;
+/// A pivot below this share of its diagonal entry has at most three digits that are not rounding.
+const LOST: f64 = 1e-13;
 
 /// How an inner solve ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,18 +140,34 @@ impl<'m> Solver<'m> {
     /// Like [`solve`](Self::solve), for a `theta` that the fit cannot do without.
     pub fn require(&mut self, theta: &[f64], anchor: Option<&Anchor>) -> Result<f64> {
         let outcome = self.solve(theta, anchor)?;
-        outcome.value().ok_or_else(|| failure(self.model(), theta, outcome))
+        let value = outcome.value().ok_or_else(|| failure(self.model(), theta, outcome))?;
+        // Far in a tail a variance can vanish, and the digits lost there weigh nothing.
+        if anchor.is_none_or(|anchor| anchor.is_near(theta)) {
+            self.check_precision()?;
+        }
+        Ok(value)
+    }
+
+    /// Fails if rounding has taken the digits of a variance in the last factorisation.
+    pub fn check_precision(&self) -> Result<()> {
+        require!(
+            self.gaussian.smallest_relative_pivot(&self.hessian) > LOST,
+            "at {}, some combinations of the effects are known millions of times more closely than \
+             others, and rounding would make the sds wrong. Most often the model fits the response \
+             with almost no noise: check that no covariate is computed from the response, or fix \
+             the noise at a larger sd. Otherwise narrow the widest prior, or give a smooth fewer knots",
+            self.model().describe(&self.conditional.theta)
+        );
+        Ok(())
     }
 
     /// The solved point as an anchor. It takes the factor, and leaves `spare` or a new one.
     pub fn anchor(&mut self, tangents: Vec<Vec<f64>>, spare: Option<Gaussian>) -> Anchor {
         let spare = spare.unwrap_or_else(|| Gaussian::new(self.model(), &self.hessian));
         Anchor {
-            theta: self.conditional.theta.clone(),
-            x: self.point.x.clone(),
             tangents,
-            bends: Vec::new(),
             gaussian: Some(std::mem::replace(&mut self.gaussian, spare)),
+            ..Anchor::at(self.conditional.theta.clone(), self.point.x.clone())
         }
     }
 
@@ -156,10 +185,12 @@ impl<'m> Solver<'m> {
         let mut renew = quadratic || guide.is_none();
         let (mut steps, mut exact, mut fresh) = (0, false, false);
         let (mut last, mut last_fresh) = (f64::INFINITY, f64::INFINITY);
+        let (mut whole, mut saddles, mut floor) = (0, 0, 1.0);
         loop {
             self.monitor.check()?;
+            let spent = whole >= self.max_iter || steps / DETOURS >= self.max_iter;
             if renew {
-                let Some(unfloored) = self.factorise() else {
+                let Some(unfloored) = self.factorise(&mut floor) else {
                     self.monitor.check()?;
                     return Ok(Outcome { steps, ..Outcome::INFEASIBLE });
                 };
@@ -173,35 +204,33 @@ impl<'m> Solver<'m> {
                 // A full Newton step that no longer halves the decrement has met round-off.
                 let done = decrement < self.tol
                     || (exact && decrement < NEAR && decrement > 0.5 * last_fresh);
-                if done && !exact && steps < self.max_iter.min(3) {
+                if done && !exact && !spent && saddles < MAX_SADDLES {
                     // A symmetric start can be a saddle, which any small step leaves.
-                    signs(&mut stream(0, Purpose::Correction, 1), &mut self.white);
+                    signs(&mut stream(0, Purpose::Correction, 1 + saddles), &mut self.white);
                     self.gaussian.colour(&mut self.white, &mut self.step);
                     self.attempt(0.1)?;
                     std::mem::swap(&mut self.point, &mut self.trial);
-                    (steps, renew) = (steps + 1, true);
+                    (steps, saddles, renew) = (steps + 1, saddles + 1, true);
                     continue;
                 }
-                if done || steps >= self.max_iter || !decrement.is_finite() {
+                if done || spent || !decrement.is_finite() {
                     return Ok(self.outcome(done && exact, steps));
                 }
                 last_fresh = decrement;
             } else {
                 let slow = rate > 0.5 || (self.tol / decrement).ln() / rate.ln() > patience;
-                renew = slow
-                    || decrement < self.tol
-                    || steps >= self.max_iter
-                    || !decrement.is_finite();
+                renew = slow || decrement < self.tol || spent || !decrement.is_finite();
                 if renew {
                     continue;
                 }
             }
             gaussian.colour(&mut self.white, &mut self.step);
-            let length = self.advance(decrement, fresh)?;
+            let length = self.advance(decrement, fresh, fresh && !exact)?;
             if length == 0.0 && fresh {
                 return Ok(self.outcome(false, steps));
             }
             steps += usize::from(length > 0.0);
+            whole += usize::from(length == 1.0 && (exact || guide.is_some()));
             // A fresh step squares the error, and the first old one shrinks it by the anchor's distance.
             let expected = decrement
                 * if fresh {
@@ -213,6 +242,7 @@ impl<'m> Solver<'m> {
                 };
             renew = !quadratic
                 && (length != 1.0
+                    || (fresh && !exact)
                     || expected < 0.3 * self.tol
                     || (fresh && decrement > 3.0 && patience < 4.0));
             (fresh, last) = (quadratic, decrement);
@@ -220,7 +250,7 @@ impl<'m> Solver<'m> {
     }
 
     /// Moves along `step`, and returns the multiple of it that was taken.
-    fn advance(&mut self, decrement: f64, persist: bool) -> Result<f64> {
+    fn advance(&mut self, decrement: f64, persist: bool, floored: bool) -> Result<f64> {
         let (start, slope) = (self.point.value, decrement * decrement);
         let noise = 1e-13 * start.abs();
         let mut length = 1.0;
@@ -235,8 +265,8 @@ impl<'m> Solver<'m> {
             length *= (0.5 * slope * length / (slope * length - gain)).clamp(0.1, 0.5);
         }
         std::mem::swap(&mut self.point, &mut self.trial);
-        // Down an exponential wall, Newton steps are too short and gain more than they promise.
-        if length == 1.0 && decrement > 3.0 && self.point.value - start > 0.6 * slope {
+        // Down an exponential wall or under a floor, steps are too short and gain more than they promise.
+        if length == 1.0 && (decrement > 3.0 || floored) && self.point.value - start > 0.6 * slope {
             while length < 100.0 && self.attempt(length)? > self.point.value {
                 std::mem::swap(&mut self.point, &mut self.trial);
                 length *= 2.0;
@@ -253,24 +283,35 @@ impl<'m> Solver<'m> {
         Ok(self.trial.value)
     }
 
-    /// Factorises at the point, with a floor on `W` if need be. Says whether it did without.
-    fn factorise(&mut self) -> Option<bool> {
+    /// Factorises at the point, and says whether that took no floor on `W`. If it does take one,
+    /// `share` becomes nearly the least that serves, which lets steps run down a convex slope.
+    fn factorise(&mut self, share: &mut f64) -> Option<bool> {
+        if self.factorise_as_is() {
+            return Some(true);
+        }
+        let (model, run) = (self.model(), self.run());
+        *share = (*share / EASING).max(LEAST_FLOOR);
+        loop {
+            floor::raise(model, &self.point.curvature, *share, &mut self.trial.curvature);
+            if self.trial.curvature != self.point.curvature {
+                self.hessian.assemble(&self.conditional, &self.trial.curvature);
+                if self.gaussian.factorise(model, &self.hessian, run).is_some() {
+                    return Some(false);
+                }
+            }
+            if *share == 1.0 {
+                return None;
+            }
+            *share = (*share * EASING).min(1.0);
+        }
+    }
+
+    /// Factorises `H` with the point's curvature, and says whether it is positive definite.
+    pub fn factorise_as_is(&mut self) -> bool {
         let (model, run) = (self.model(), self.run());
         self.monitor.count_factorisation();
         self.hessian.assemble(&self.conditional, &self.point.curvature);
-        if self.gaussian.factorise(model, &self.hessian, run).is_some() {
-            return Some(true);
-        }
-        // Raising each diagonal to the sum of its row makes every unit's matrix semi-definite.
-        let floored = &mut self.trial.curvature;
-        floored.copy_from_slice(&self.point.curvature);
-        for arm in &model.arms {
-            for (i, row) in floored[arm.cells.clone()].chunks_mut(arm.width).enumerate() {
-                row[i % arm.width] = row.iter().map(|w| w.abs()).sum();
-            }
-        }
-        self.hessian.assemble(&self.conditional, floored);
-        self.gaussian.factorise(model, &self.hessian, run).map(|()| false)
+        self.gaussian.factorise(model, &self.hessian, run).is_some()
     }
 
     fn outcome(&self, converged: bool, steps: usize) -> Outcome {
