@@ -95,7 +95,8 @@ class Matern(BuiltIn):
         return super()._defaults() | {"range": (PCRange(extent / 20, 0.05), extent / 4)}
 
     def _field(self) -> _core.Block:
-        return _core.matern(self.mesh.core, self.mesh.buffered, *self._specs())
+        shares = np.ones(len(self.mesh.triangles))
+        return _core.matern(self.mesh.core, self.mesh.buffered, shares, *self._specs())
 
     def _rows(self) -> sparse.csr_array:
         return picking(self.corners, len(self.mesh), self.weights)

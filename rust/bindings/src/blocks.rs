@@ -17,7 +17,7 @@ type Array<'py, T> = Bound<'py, PyArray1<T>>;
 type Csr<'py> = (Array<'py, f64>, Array<'py, usize>, Array<'py, usize>, (usize, usize));
 
 /// A prior's spec, and a starting value.
-struct Setting(blocks::Setting);
+pub struct Setting(pub blocks::Setting);
 
 impl FromPyObject<'_, '_> for Setting {
     type Error = PyErr;
@@ -29,7 +29,7 @@ impl FromPyObject<'_, '_> for Setting {
 }
 
 /// Builds a block with Python detached.
-fn built<B: model::Block + 'static>(
+pub fn built<B: model::Block + 'static>(
     py: Python<'_>,
     build: impl FnOnce() -> nestlap_core::Result<B> + Send,
 ) -> PyResult<Block> {
@@ -45,10 +45,6 @@ fn graph(adjacency: &Bound<'_, PyAny>) -> PyResult<Pattern> {
 fn exported<'py>(py: Python<'py>, matrix: &CsMat<f64>) -> Csr<'py> {
     let (starts, columns, values) = matrix.clone().into_raw_storage();
     (values.into_pyarray(py), columns.into_pyarray(py), starts.into_pyarray(py), matrix.shape())
-}
-
-fn grouped<T: numpy::Element + Copy, const N: usize>(flat: PyReadonlyArray1<T>) -> Vec<[T; N]> {
-    flat.as_array().to_vec().as_chunks().0.to_vec()
 }
 
 #[pyfunction]
@@ -117,12 +113,6 @@ fn car(adjacency: &Bound<'_, PyAny>, sd: Setting, rho: Setting) -> PyResult<Bloc
 }
 
 #[pyfunction]
-fn matern(py: Python<'_>, mesh: &Mesh, open: bool, sd: Setting, range: Setting) -> PyResult<Block> {
-    let edge = if open { blocks::Edge::Open } else { blocks::Edge::Reflecting };
-    built(py, || blocks::Matern::new(&mesh.0, edge, sd.0, range.0))
-}
-
-#[pyfunction]
 fn reduced<'py>(
     py: Python<'py>,
     block: &Block,
@@ -177,51 +167,11 @@ impl PriorField {
     }
 }
 
-/// Points and triangles cross as flat arrays, row after row.
-#[pyclass(frozen, module = "nestlap._core")]
-struct Mesh(blocks::Mesh);
-
-#[pymethods]
-impl Mesh {
-    #[new]
-    fn new(vertices: Floats, triangles: PyReadonlyArray1<usize>) -> PyResult<Self> {
-        blocks::Mesh::new(grouped(vertices), grouped(triangles)).map(Self).map_err(raise)
-    }
-
-    /// The corners and weights at each point. The weights are NaN outside the mesh.
-    fn locate<'py>(&self, points: Floats<'py>) -> (Array<'py, usize>, Array<'py, f64>) {
-        let (py, points) = (points.py(), grouped(points));
-        let find = |&point| match self.0.locate(point) {
-            Some((triangle, weights)) => (self.0.triangles()[triangle], weights),
-            None => ([0; 3], [f64::NAN; 3]),
-        };
-        let (corners, weights): (Vec<_>, Vec<_>) = py.detach(|| points.iter().map(find).unzip());
-        (corners.into_flattened().into_pyarray(py), weights.into_flattened().into_pyarray(py))
-    }
-}
-
-#[pyfunction]
-fn triangulate<'py>(
-    points: Floats<'py>,
-    boundary: Vec<Floats<'py>>,
-    max_edge: f64,
-    cutoff: Option<f64>,
-    buffer: f64,
-) -> PyResult<(Array<'py, f64>, Array<'py, usize>)> {
-    let (py, points) = (points.py(), grouped(points));
-    let rings: Vec<_> = boundary.into_iter().map(grouped).collect();
-    let options = blocks::MeshOptions { max_edge, cutoff, buffer };
-    let mesh = py.detach(|| blocks::Mesh::around(&points, &rings, options)).map_err(raise)?;
-    let (vertices, triangles) = (mesh.vertices().as_flattened(), mesh.triangles().as_flattened());
-    Ok((PyArray1::from_slice(py, vertices), PyArray1::from_slice(py, triangles)))
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     macro_rules! add {
         ($($function:ident),*) => { $(module.add_function(wrap_pyfunction!($function, module)?)?;)* };
     }
-    add!(iid, slopes, ar1, walk, walk_variance, icar, bym2, car, matern);
-    add!(reduced, kronecker, triangulate);
-    module.add_class::<PriorField>()?;
-    module.add_class::<Mesh>()
+    add!(iid, slopes, ar1, walk, walk_variance, icar, bym2, car);
+    add!(reduced, kronecker);
+    module.add_class::<PriorField>()
 }

@@ -24,6 +24,8 @@ mod priors;
 
 mod samplers;
 
+mod space;
+
 mod sparse;
 
 mod user_blocks;
@@ -42,6 +44,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     samplers::register(module)?;
     sparse::register(module)?;
     blocks::register(module)?;
+    space::register(module)?;
     user_blocks::register(module)?;
     families::register(module)?;
     diagnostics::register(module)

@@ -6,12 +6,10 @@ mod car;
 mod field;
 mod icar;
 mod kronecker;
-mod matern;
-mod mesh;
-mod meshing;
 mod pc_mix;
 mod reduced;
 mod slopes;
+mod space;
 mod structure;
 mod walk;
 
@@ -21,12 +19,10 @@ pub use car::Car;
 #[doc(hidden)]
 pub use field::PriorField;
 pub use kronecker::Kronecker;
-pub use matern::{Edge, Matern};
-pub use mesh::Mesh;
-pub use meshing::MeshOptions;
 #[doc(hidden)]
 pub use reduced::Reduced;
 pub use slopes::Slopes;
+pub use space::*;
 pub use structure::{Scaled, Structure};
 pub use walk::Walk;
 

@@ -1,9 +1,11 @@
 //! The Matérn field of smoothness one in the plane (Lindgren, Rue and Lindström, 2011).
 
-use super::structure::{assemble, slot};
-use super::{Mesh, Setting, param};
+use super::Mesh;
 use crate::Result;
+use crate::error::require;
 use crate::model::Cholesky;
+use crate::model::blocks::structure::{assemble, slot};
+use crate::model::blocks::{Setting, param};
 use crate::model::{Block, Domain, Params, hyperparameters_from};
 use crate::sparse::Pattern;
 use std::collections::VecDeque;
@@ -42,16 +44,32 @@ pub struct Matern {
 impl Matern {
     /// The field on a mesh. The correlation at a distance of one range is 0.14.
     pub fn new(mesh: &Mesh, edge: Edge, sd: Setting, range: Setting) -> Result<Self> {
+        Self::with_barriers(mesh, edge, &vec![1.0; mesh.triangles().len()], sd, range)
+    }
+
+    /// The field whose range in each triangle is that share of `range`. A small share makes a
+    /// barrier (Bakka et al., 2019): its square weights `G` and the `C` that is inverted.
+    pub fn with_barriers(
+        mesh: &Mesh,
+        edge: Edge,
+        shares: &[f64],
+        sd: Setting,
+        range: Setting,
+    ) -> Result<Self> {
+        let valid = shares.iter().all(|share| share.is_normal() && *share > 0.0);
+        require!(valid && shares.len() == mesh.triangles().len(), "each triangle needs a share");
         let sd = param("sd", Domain::Positive, sd)?;
         let params = Params(vec![sd, param("range", Domain::Positive, range)?]);
         let (n, mut terms) = (mesh.vertices().len(), Vec::new());
-        let mut mass = vec![0.0; n];
-        for nodes in mesh.triangles() {
+        let (mut mass, mut weighted) = (vec![0.0; n], vec![0.0; n]);
+        for (nodes, share) in mesh.triangles().iter().zip(shares) {
             let (sides, doubled_area) = mesh.sides(nodes);
             for (&i, a) in nodes.iter().zip(sides) {
                 mass[i] += doubled_area.abs() / 6.0;
+                weighted[i] += share * share * doubled_area.abs() / 6.0;
                 for (&j, b) in nodes.iter().zip(sides) {
-                    terms.push((i, j, (a[0] * b[0] + a[1] * b[1]) / (2.0 * doubled_area.abs())));
+                    let stiffness = (a[0] * b[0] + a[1] * b[1]) / (2.0 * doubled_area.abs());
+                    terms.push((i, j, share * share * stiffness));
                 }
             }
         }
@@ -59,7 +77,7 @@ impl Matern {
         let column = |k: usize| {
             near.column(k).iter().map(|&i| i as usize).zip(&stiffness[near.starts()[k]..])
         };
-        let paths = (0..n).zip(&mass).flat_map(|(k, mass)| {
+        let paths = (0..n).zip(&weighted).flat_map(|(k, mass)| {
             column(k).flat_map(move |(i, x)| column(k).map(move |(j, y)| (i, j, x * y / mass)))
         });
         let (pattern, squared) = assemble(n, paths)?;
@@ -71,14 +89,16 @@ impl Matern {
         let mut parts: Vec<_> = squared.iter().map(|&value| [0.0, 0.0, 0.0, 0.0, value]).collect();
         let mut operator = Vec::with_capacity(near.nnz());
         for ((i, j), &g) in near.entries().zip(&stiffness) {
-            let [r, s] = [i, j].map(|k| robin * shores[k] / mass[k]);
+            let [v, w] = [i, j].map(|k| mass[k] / weighted[k]);
+            let [r, s] =
+                [(i, v), (j, w)].map(|(k, ratio)| robin * shores[k] / (mass[k] * ratio.sqrt()));
             let c = if i == j { mass[i] } else { 0.0 };
             operator.push([c, c * r, g]);
-            let part = [c, 2.0 * c * r, 2.0 * g + c * r * r, g * (r + s)];
+            let part = [c * v, 2.0 * c * r * v, g * (v + w) + c * r * r * v, g * (r * v + s * w)];
             parts[slot(&pattern, i, j)][..4].copy_from_slice(&part);
         }
         let (cholesky, log_det_mass) =
-            (Cholesky::new(&near, &[])?, mass.iter().map(|c| c.ln()).sum());
+            (Cholesky::new(&near, &[])?, weighted.iter().map(|c| c.ln()).sum());
         let recent = Mutex::default();
         Ok(Self { pattern, parts, operator, cholesky, log_det_mass, recent, params })
     }
