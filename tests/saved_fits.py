@@ -134,9 +134,9 @@ FITS = {
 }
 
 
-def results(fit):
+def results(fit, new=None):
     """What a fit gives, with predictions at new rows."""
-    new = table(2)[::5]
+    new = table(2)[::5] if new is None else new
     if not fit.model.arms[0].parts[0].formula:
         new = {"X": new[["x"]], fit.model.blocks[0].name: (new.t, new.site)}
     tables = {"summary": fit.summary()}

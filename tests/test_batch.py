@@ -117,7 +117,7 @@ def test_the_cores_are_shared(monkeypatch):
         seen.append((threading.get_ident(), control.n_threads))
         return fit(model, control=control)
 
-    monkeypatch.setattr("nestlap.inference.dispatch.fit", spy)
+    monkeypatch.setattr("nestlap.fitting.dispatch.fit", spy)
     for count, each in ((8, 1), (2, 2), (1, 4)):
         seen.clear()
         nl.fit_many(map(plain, range(count)), control=nl.Control(n_threads=4))

@@ -21,22 +21,21 @@ from nestlap.blocks import (
 from nestlap.blocks.closure import tgmrf
 from nestlap.blocks.native import get_include, tgmrf_native
 from nestlap.comparison.ranking import compare
+from nestlap.control import Control
 from nestlap.diagnostics.chains import check_diagnostics, mcmc_diagnostics
 from nestlap.diagnostics.importance import psis
 from nestlap.diagnostics.status import convergence_status
 from nestlap.diagnostics.weighted import weighted_status
 from nestlap.errors import FitError, ModelError, ModelWarning, ReliabilityWarning
+from nestlap.fitted import Fit, load
+from nestlap.fitting.approximate import laplace, nested_laplace
+from nestlap.fitting.auto import auto
+from nestlap.fitting.dispatch import fit
+from nestlap.fitting.exact import exact, smc
+from nestlap.fitting.marginal import imh, nuts
+from nestlap.fitting.variational import vi
 from nestlap.graphs import read_graph
-from nestlap.inference.approximate import laplace, nested_laplace
-from nestlap.inference.auto import auto
-from nestlap.inference.control import Control
-from nestlap.inference.dispatch import fit
-from nestlap.inference.exact import exact, smc
-from nestlap.inference.marginal import imh, nuts
-from nestlap.inference.result import Fit
-from nestlap.inference.variational import vi
 from nestlap.model import Model, joint
-from nestlap.storage import load
 
 __all__ = [
     "Control",

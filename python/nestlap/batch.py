@@ -19,10 +19,10 @@ import pandas as pd
 
 from nestlap._columns import listed
 from nestlap._extras import require
+from nestlap.control import STOP, Control, job, settings
 from nestlap.errors import FitError, ModelError, ModelWarning
-from nestlap.inference import dispatch
-from nestlap.inference.control import STOP, Control, job, settings
-from nestlap.inference.result import Fit
+from nestlap.fitted import Fit
+from nestlap.fitting import dispatch
 from nestlap.model import Model
 
 _POLL = 0.1

@@ -10,15 +10,15 @@ from nestlap._extras import require
 from nestlap._types import Floats
 from nestlap.comparison.importance import Sample
 from nestlap.comparison.units import Units, divide
+from nestlap.control import Job, job, whole_number
+from nestlap.diagnostics.sampling import Run
 from nestlap.errors import ModelError
 from nestlap.families.user import Custom
-from nestlap.inference.control import Job, job, whole
-from nestlap.inference.draws import Draws
-from nestlap.inference.kept import Kept
-from nestlap.inference.posterior import Cloud
-from nestlap.inference.predict import Predictor
-from nestlap.inference.result import Fit
-from nestlap.inference.sampled import SampledFit
+from nestlap.results import Result
+from nestlap.results.draws import Draws
+from nestlap.results.joint_draws import JointDraws
+from nestlap.results.posterior import Cloud
+from nestlap.results.predict import Predictor
 
 _DRAWS = 1000
 _USUALLY_HELD, _MAX_HELD = 50_000_000, 500_000_000
@@ -67,7 +67,7 @@ def _plain(name: str) -> str:
     return name.replace("/", "\N{DIVISION SLASH}")
 
 
-def to_datatree(fit: Fit, n: int | None, seed: int) -> Any:
+def to_datatree(fit: Result, n: int | None, seed: int) -> Any:
     """The posterior, log-likelihood, predictive draws, data and sampler statistics."""
     xarray, model = require("xarray", "xarray", "to_datatree"), fit.model
     arms = divide(model, None).arms if any(arm.observed.any() for arm in model.arms) else []
@@ -84,17 +84,17 @@ def to_datatree(fit: Fit, n: int | None, seed: int) -> Any:
             tree.add("sample_stats", name, values)
         rng = np.random.default_rng([seed, 2])
         for units in arms:
-            predictor = Predictor(model, fit._theta, fit._posterior, units.rows, work)
-            _add_arm(tree, Sample(units, theta, predictor._at(units.rows, theta, x)), rng)
+            predictor = Predictor(model, fit.theta, fit.posterior, units.rows, work)
+            _add_arm(tree, Sample(units, theta, predictor.at(units.rows, theta, x)), rng)
     attrs = {"inference_library": "nestlap", "inference_library_version": _core.__version__}
     return tree.build(xarray, attrs | {"mode": fit.mode, "verdict": fit.diagnostics().reliability})
 
 
-def _count(fit: Fit, n: int | None, arms: list[Units]) -> int:
+def _count(fit: Result, n: int | None, arms: list[Units]) -> int:
     each = 3 * sum(map(len, arms)) + sum(block.n_latent for block in fit.model.blocks) + 1
-    count = _DRAWS if n is None else whole(n, "n", 1)
-    if n is None and isinstance(fit, SampledFit):
-        count = min(fit._run.n_draws, max(_DRAWS, _USUALLY_HELD // each))
+    count = _DRAWS if n is None else whole_number(n, "n", 1)
+    if n is None and fit.run:
+        count = min(fit.run.n_draws, max(_DRAWS, _USUALLY_HELD // each))
     if count * each > _MAX_HELD:
         raise ModelError(
             f"to_datatree: {count:,} draws of this model pass the limit of {_MAX_HELD:,} numbers. "
@@ -103,21 +103,20 @@ def _count(fit: Fit, n: int | None, arms: list[Units]) -> int:
     return count
 
 
-def _draws(fit: Fit, count: int, work: Job) -> tuple[int, Floats, Floats, dict[str, Any]]:
+def _draws(fit: Result, count: int, work: Job) -> tuple[int, Floats, Floats, dict[str, Any]]:
     """The number of chains, then draws of theta and the latent vector, and their statistics."""
-    model, posterior = fit.model, fit._posterior
-    if not isinstance(fit, SampledFit):
-        return 1, *posterior.draws(model, fit._theta, count, work), {}
-    chains, length, _ = fit.theta_draws.shape
+    model, posterior = fit.model, fit.posterior
+    if fit.run is None:
+        return 1, *posterior.draws(model, fit.theta, count, work), {}
+    chains, length = fit.run.shape
     kept = int(np.clip(count // chains, 1, length))
     picks = (length * np.arange(chains)[:, None] + np.arange(kept) * length // kept).ravel()
-    stats = {name: values.ravel()[picks] for name, values in _statistics(fit).items()}
-    if isinstance(posterior, Kept):
-        if len(posterior.x) < posterior.n_draws:
-            return chains, *posterior._replay(model, picks, None, work), stats
-        return chains, posterior.theta[picks], posterior.x[picks], stats
+    stats = {name: values.ravel()[picks] for name, values in _statistics(fit.run).items()}
+    if isinstance(posterior, JointDraws):
+        theta, x = posterior.in_chains(model, chains, kept, work)
+        return chains, theta, x, {name: values[: len(x)] for name, values in stats.items()}
     # An even cloud gives each of its points once, shuffled: put them back in the chains' order.
-    cloud = Cloud(fit._theta.points[picks], np.full(len(picks), 1 / len(picks)))
+    cloud = Cloud(fit.theta.points[picks], np.full(len(picks), 1 / len(picks)))
     theta, x = posterior.draws(model, cloud, len(picks), work)
     order = np.arange(len(picks))
     if theta.size:
@@ -125,13 +124,16 @@ def _draws(fit: Fit, count: int, work: Job) -> tuple[int, Floats, Floats, dict[s
     return chains, theta[order], x[order], stats
 
 
-def _statistics(fit: SampledFit) -> dict[str, Any]:
+def _statistics(run: Run) -> dict[str, Any]:
     """What the sampler recorded, shaped (chain, draw). A figure for the whole run is repeated."""
-    shape = fit.theta_draws.shape[:2]
-    names = {"acceptance_rate": "mean_accept", "step_size": "epsilon"}
-    names |= {"tree_depth": "tree_depth", "diverging": "_diverging"}
-    found = {name: getattr(fit, attribute, None) for name, attribute in names.items()}
-    return {name: np.full(shape, value) for name, value in found.items() if value is not None}
+    found: dict[str, Any] = {"acceptance_rate": run.mean_accept}
+    if trees := run.trees:
+        found |= {
+            "step_size": trees.step_size,
+            "tree_depth": trees.depth,
+            "diverging": trees.diverging,
+        }
+    return {name: np.full(run.shape, value) for name, value in found.items()}
 
 
 def _add_arm(tree: _Tree, sample: Sample, rng: np.random.Generator) -> None:
@@ -144,7 +146,7 @@ def _add_arm(tree: _Tree, sample: Sample, rng: np.random.Generator) -> None:
     if response.y.ndim > 1:
         dims.append(tree.dimension(f"{arm.name}_column", pd.RangeIndex(response.y.shape[1])))
     tree.add("observed_data", arm.name, _typed(response.y, arm.family.discrete), *dims)
-    if not isinstance(arm.family, Custom) or arm.family._sample is not None:
+    if not isinstance(arm.family, Custom) or "sample" in arm.family.functions:
         pairs = zip(sample.eta, sample.theta[:, arm.theta_slice], strict=True)
         new = np.array([arm.family.sample(rng, eta, own, response.n_trials) for eta, own in pairs])
         values = _typed(new, arm.family.discrete)

@@ -14,13 +14,16 @@ from scipy import sparse
 
 from nestlap import _columns
 from nestlap._columns import listed, shown
+from nestlap._records import Saved
 from nestlap._types import Ints
 from nestlap.errors import ModelError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Graph:
+class Graph(Saved):
     """Regions, and which of them are neighbours."""
+
+    saved_as = "graph"
 
     adjacency: sparse.csr_array
     """Symmetric, with a one for each pair of neighbours and nothing on the diagonal."""

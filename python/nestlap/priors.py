@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import ClassVar
 
+from nestlap._records import Saved
 from nestlap.errors import ModelError
 
 __all__ = [
@@ -34,7 +35,7 @@ WIDTH = 2.5
 
 
 @dataclass(frozen=True)
-class Prior:
+class Prior(Saved):
     """The base of all priors."""
 
     _signed: ClassVar[tuple[str, ...]] = ()
@@ -49,6 +50,11 @@ class Prior:
                 wanted = "between 0 and 1" if high == 1 else f"a {sign} number"
                 raise ModelError(f"{type(self).__name__}: {name} must be {wanted}, not {value!r}")
             object.__setattr__(self, name, float(value))
+
+    @classmethod
+    def record_tag(cls) -> str:
+        """A prior is saved under its public name."""
+        return f"prior.{cls.__name__}"
 
     def _numbers(self) -> dict[str, float]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

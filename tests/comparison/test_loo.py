@@ -44,7 +44,7 @@ def refitted(fitter, data, response, groups, log_pmf, draws=2000):
         out = np.asarray(groups == group)
         rest = data.assign(**{response: data[response].mask(out)})
         fit = fitter(rest, mode="nested_laplace", control=QUICK)
-        with fit._predictor(data[out], None, 0) as predictor:
+        with fit.predictor(data[out], None, 0) as predictor:
             logs = log_pmf(data[out], predictor.draws(draws)[1]).sum(axis=1)
         terms.append(special.logsumexp(logs) - np.log(draws))
     return np.array(terms)

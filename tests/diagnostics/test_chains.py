@@ -74,3 +74,13 @@ def test_good_chains_pass():
 def test_other_fits_go_by_their_reliability(text, passes):
     fit = SimpleNamespace(diagnostics=lambda: SimpleNamespace(reliability=text))
     assert bool(nl.check_diagnostics(fit)) is passes
+
+
+def test_chains_that_mix_do_not_pass_a_fit_that_is_unreliable():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(100), 2)
+    y = rng.random(200) < 1 / (1 + np.exp(-3 * rng.normal(size=100)[groups]))
+    fit = nl.imh(nl.Model(y, np.ones((200, 1)), nl.iid(groups), family="bernoulli"))
+    assert nl.check_diagnostics(fit.chains()[1])
+    assert fit.diagnostics().reliability.startswith("unreliable")
+    assert "Laplace" in str(nl.check_diagnostics(fit)) and not nl.check_diagnostics(fit)

@@ -15,11 +15,11 @@ VALUES += [{"range": [0, 10**15, 1]}, {"tuple": []}, {"float": ["nan"]}]
 
 def check(data):
     """Any bytes give a fit with a summary, or a ModelError."""
-    from nestlap import ModelError
+    from nestlap import Fit, ModelError
     from nestlap.storage import read
 
     with warnings.catch_warnings(action="ignore"), suppress(ModelError):
-        assert list(read(io.BytesIO(data), "input", {}).summary())[:2] == ["mean", "sd"]
+        assert list(read(io.BytesIO(data), "input", {}, Fit).summary())[:2] == ["mean", "sd"]
 
 
 def slots(tree):

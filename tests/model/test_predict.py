@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference_models as ref
-from nestlap.inference import predict
+from nestlap.results import predict
 
 
 @pytest.fixture(scope="module")

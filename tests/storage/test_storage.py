@@ -2,10 +2,10 @@
 
 import datetime as dt
 import io
-import json
 import pickle
 import uuid
 import zipfile
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 
@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import saved_fits
+from nestlap._records import saved_classes
 from nestlap.blocks.base import Block
 from nestlap.families import Family
-from nestlap.storage.classes import CLASSES
 from saved_fits import FITS, FOLDER, context, results, table
+from scipy import sparse
 
 
 @cache
@@ -52,27 +53,55 @@ def test_a_loaded_fit_gives_the_same_bits(name, path):
     np.testing.assert_array_equal(loaded.draws(5).beta, fit.draws(5).beta)
 
 
-@pytest.mark.parametrize("name", FITS)
-def test_files_of_format_1_open_whole(name):
-    fit = nl.load(FOLDER / f"{name}.nestlap", context())
-    found, expected = results(fit), json.loads((FOLDER / f"{name}.json").read_text())
-    assert found.keys() == expected.keys()
-    for key, (labels, values) in expected.items():
-        assert found[key][0] == labels
-        np.testing.assert_allclose(found[key][1], values, rtol=1e-4, atol=1e-4)
-    assert "Verdict" in str(fit)
-    assert fit.convergence_status().status in ("green", "yellow", "red")
-
-
-def test_every_class_has_a_tag_and_every_tag_a_file():
+def test_every_block_family_and_prior_can_be_saved():
     def family_tree(kind):
         return {kind}.union(*map(family_tree, kind.__subclasses__()))
 
-    kinds = set().union(*map(family_tree, (nl.Fit, Block, Family, nl.priors.Prior)))
+    kinds = set().union(*map(family_tree, (Block, Family, nl.priors.Prior)))
     ours = {k for k in kinds if k.__module__.startswith("nestlap.") and not k.__subclasses__()}
-    assert {kind.__name__ for kind in ours - set(CLASSES.values())} == {"NativeBlock"}
-    stored = b"".join(file.read_bytes() for file in FOLDER.glob("*.nestlap"))
-    assert [tag for tag in CLASSES if f'{{"{tag}":{{'.encode() not in stored] == []
+    assert [kind for kind in ours if not kind.record_tag()] == []
+    assert [kind for kind in ours if not issubclass(kind, saved_classes()[kind.record_tag()])] == []
+
+
+def test_a_closure_is_known_by_its_values(path):
+    def field(power=1, last=1, mean=0, prior=0.5):
+        return nl.tgmrf(
+            lambda theta: np.exp(power * theta[0]) * sparse.diags_array([1.0, 1, 1, last]),
+            lambda theta: -prior * theta[0] ** 2,
+            [0.0],
+            mu=lambda theta: np.full(4, mean * theta[0]),
+        )
+
+    fit = nl.laplace(nl.Model([1, 4, 2, 7], None, field(), family="poisson"))
+    fit.save(path)
+    nl.load(path).save(path)
+    assert nl.load(path, {"tgmrf": field()}).predict().equals(fit.predict())
+    nl.load(path, {"tgmrf": field(last=1 + 1e-9)})
+    for other in (field(power=2), field(last=1.001), field(mean=1), field(prior=1)):
+        with pytest.raises(nl.ModelError, match="differs from the saved one in its Q, mu or prior"):
+            nl.load(path, {"tgmrf": other})
+
+
+def test_a_loaded_fit_runs_no_chains(path, monkeypatch):
+    fit = saved_fits.areal(mode="exact", n_iter=700, warmup=100, chains=2)
+    draws = fit.posterior
+    fit.posterior = replace(draws, theta=draws.theta[::4], x=draws.x[::4])
+    fit.save(path)
+    expected = fit.predict()
+    monkeypatch.delattr(nl._core, "replay")
+    loaded = nl.load(path)
+    np.testing.assert_allclose(loaded.predict(), expected, rtol=1e-10)
+    assert set(loaded.draws(1200).beta[:, 0]) <= set(draws.x[:, -len(fit.model.coef_names)])
+
+
+def test_tables_and_sparse_columns_survive(path):
+    values = [table(), sparse.csc_array(np.triu(np.ones((2, 3))))]
+    fit = nl.load(FOLDER / "areal.nestlap")
+    fit.scores = {"values": values}
+    fit.save(path)
+    frame, matrix = nl.load(path).scores["values"]
+    pd.testing.assert_frame_equal(frame, values[0])
+    assert matrix.format == "csc" and (matrix != values[1]).nnz == 0
 
 
 @pytest.mark.parametrize("name", FITS)
@@ -186,10 +215,10 @@ def test_a_header_cannot_ask_for_memory_or_a_pickle(dtype, shape, path):
 
 def test_other_formats_and_classes_are_refused(path):
     for old, new, message in [
-        (b'"format":1', b'"format":2', r"format 2.*Upgrade"),
+        (b'"format":1', b'"format":3', r"format 3.*Upgrade"),
         (b'"prior.pc_sd"', b'"pathlib.Path"', "which this release lacks"),
-        (b'"seed":', b'"summary":', "hides a method"),
-        (b'"formula.context"', b'"model"', "no context"),
+        (b'"max_iter":', b'"summary":', "a field 'summary', which this release lacks"),
+        (b'"formula.context"', b'"model"', "its model has a field"),
     ]:
         with pytest.raises(nl.ModelError, match=message):
             nl.load(edited(path, lambda _, data, old=old, new=new: data.replace(old, new)))

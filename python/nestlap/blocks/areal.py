@@ -1,7 +1,7 @@
 """Fields on the regions of a map."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,8 @@ _HANDFUL = 4
 class Areal(Indexed):
     """A field with a level for each region of a graph, whether or not it has data."""
 
+    saved_fields = "graph"
+
     def __init__(
         self, index: Any, graph: Any, by: Any, name: Any, given: Mapping[str, Prior | None]
     ) -> None:
@@ -32,6 +34,12 @@ class Areal(Indexed):
             self.graph = as_graph(self.graph)
         self.levels = self.graph.labels
         self.codes = self.graph.locate(self._labels(columns[0]), self.term)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        block = super().from_record(record)
+        block.levels = block.graph.labels
+        return block
 
     def _shape(self) -> Any:
         return self.levels.tolist(), self.graph.adjacency.indices.tolist()
@@ -62,6 +70,8 @@ class Areal(Indexed):
 class Icar(Areal):
     """The scaled intrinsic conditional autoregression."""
 
+    saved_as = "block.icar"
+
     kind = "icar"
 
     def _field(self) -> _core.Block:
@@ -70,6 +80,8 @@ class Icar(Areal):
 
 class Bym2(Areal):
     """The sum of a structured and an unstructured field, stored one after the other."""
+
+    saved_as = "block.bym2"
 
     kind = "bym2"
 
@@ -86,6 +98,8 @@ class Bym2(Areal):
 
 class Car(Areal):
     """The proper conditional autoregression."""
+
+    saved_as = "block.car"
 
     kind = "car"
 

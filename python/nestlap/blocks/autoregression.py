@@ -24,6 +24,9 @@ _ROUNDED = 0.05
 class Ar1(Chain):
     """A stationary series with a node at each time that has a row."""
 
+    saved_as = "block.ar1"
+    saved_fields = "stated_step=step tolerance=slack"
+
     kind = "ar1"
 
     def __init__(self, index: Any, step: Any, *others: Any) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from nestlap import _core
+from nestlap._records import Saved
 from nestlap._types import Floats, Ints
 from nestlap.errors import ModelError
 
@@ -45,11 +46,13 @@ class Projection:
         return 0.0
 
 
-class Block(ABC):
+class Block(Saved, ABC):
     """A latent Gaussian field, and the way in which observations read it.
 
     A block holds plain data and never changes; the Rust object is built from it on demand.
     """
+
+    saved_fields = "name row_labels"
 
     name: str
     levels: "pd.Index[Any]"

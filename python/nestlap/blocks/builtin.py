@@ -89,9 +89,13 @@ def sorted_levels(labels: "pd.Index[Any]") -> tuple[Ints, "pd.Index[Any]"]:
 class BuiltIn(Block):
     """A block whose rows are `by` times a reading of the field."""
 
+    saved_fields = "by scale"
+
     kind: ClassVar[str]
     arguments: ClassVar[tuple[str, ...]] = ("index",)
     """The names of the per-row arguments."""
+    resolved: Mapping[str, Prior] | None = None
+    """In a loaded block, the priors that it was fitted with, whatever the defaults are now."""
 
     def __init__(
         self, columns: Sequence[Any], by: Any, name: Any, given: Mapping[str, Prior | None]
@@ -202,6 +206,20 @@ class BuiltIn(Block):
             block.by = np.concatenate([np.ones(b.n_rows) if b.by is None else b.by for b in blocks])
         return block
 
+    def record(self) -> dict[str, Any]:
+        """The declared fields, every parameter's prior, and the names of those that were stated."""
+        priors = {name: prior for name, (prior, _) in self._settings().items()}
+        stated = [name for name in priors if self.given.get(name)]
+        return super().record() | {"priors": priors, "stated": stated}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        priors, stated = record.pop("priors"), set(record.pop("stated"))
+        block = super().from_record(record)
+        block.given = {name: prior if name in stated else None for name, prior in priors.items()}
+        block.resolved = priors
+        return block
+
     def __repr__(self) -> str:
         return f"<block {self.term}: {self.n_rows} rows, {len(self.levels)} levels>"
 
@@ -210,8 +228,8 @@ class BuiltIn(Block):
         return None
 
     def _settings(self) -> dict[str, Setting]:
-        defaults = self._defaults().items()
-        return {name: (self.given.get(name) or prior, start) for name, (prior, start) in defaults}
+        defaults, chosen = self._defaults().items(), self.resolved or self.given
+        return {name: (chosen.get(name) or prior, start) for name, (prior, start) in defaults}
 
     def _specs(self) -> list[tuple[tuple[str, list[float]], float]]:
         """The settings as the core reads them."""
@@ -240,6 +258,8 @@ class BuiltIn(Block):
 
 class Indexed(BuiltIn):
     """A block each of whose rows belongs to one level."""
+
+    saved_fields = "codes"
 
     codes: Ints
 

@@ -40,6 +40,8 @@ class Brackets:
 class Chain(Indexed):
     """A field with nodes at rising positions, whose levels are the distinct times of the data."""
 
+    saved_fields = "levels timeline categories cyclic period places nodes stated_period=length"
+
     def __init__(
         self,
         index: Any,

@@ -5,6 +5,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -15,8 +16,9 @@ from scipy import sparse
 
 from nestlap import _columns, _core
 from nestlap._axes import named_axes
+from nestlap._records import Absent, not_as_saved
 from nestlap._types import Floats, Ints
-from nestlap.blocks import _arguments, _outputs
+from nestlap.blocks import _arguments, _fingerprint, _outputs
 from nestlap.blocks._null_space import null_vectors
 from nestlap.blocks._outputs import Closure
 from nestlap.blocks.base import Block, Projection
@@ -40,8 +42,13 @@ class ClosureBlock(Block):
     Only its pattern ever changes, by growing to hold entries that vanished at `init`.
     """
 
+    saved_as = "block.user"
+    saved_fields = "slots by axes n positions has_graph null_vectors pins fingerprint"
+
     slots: Ints
     by: Floats | None
+    fingerprint: Floats | None = None
+    """In a loaded block, what the functions gave when it was saved, if the file says."""
 
     def __init__(
         self,
@@ -128,6 +135,39 @@ class ClosureBlock(Block):
         rows = sparse.vstack([block.design() for block in (self, *others)], format="csr")
         weighted = any(block.by is not None for block in (self, *others))
         return self.reading(rows.indices, rows.data if weighted else None)
+
+    def record(self) -> dict[str, Any]:
+        """All but the functions, of which it has the names and a fingerprint."""
+        roles = [role for role in ROLES if getattr(self, role) is not None]
+        known = self.fingerprint if isinstance(self.Q, Absent) else self._probed()[0]
+        return super().record() | {"functions": roles, "fingerprint": known}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        roles = record.pop("functions")
+        block = super().from_record(record)
+        functions = {role: Absent(block.name) if role in roles else None for role in ROLES}
+        return block._changed(**functions, levels=pd.RangeIndex(block.n), reusers=[])
+
+    def resupplied(self, context: Mapping[str, Any]) -> Any:
+        if not isinstance(given := context.get(self.name), ClosureBlock):
+            return self
+        shapes = [(block.theta_names, block.n, block.has_graph) for block in (self, given)]
+        if shapes[0] != shapes[1]:
+            raise not_as_saved(self.name, "hyperparameters, size or graph")
+        block = given._changed(**super().record())
+        if self.fingerprint is not None and not _fingerprint.agrees(
+            self.fingerprint, *block._probed()
+        ):
+            raise not_as_saved(self.name, "Q, mu or prior")
+        return block
+
+    def _probed(self) -> tuple[Floats, Floats]:
+        """The fingerprint and its tolerances, from a copy, whose pattern is free to grow."""
+        block = self._changed()
+        while True:
+            with suppress(PatternGrew):
+                return _fingerprint.probe(block.core)
 
     def __repr__(self) -> str:
         return f"<block {self.name}: {self.n} latent slots, theta ({', '.join(self.theta_names)})>"

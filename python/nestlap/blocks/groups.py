@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,9 @@ _MAX_TERMS, _MAX_ENTRIES = 200, 200_000_000
 
 class Iid(Indexed):
     """An independent normal effect for each level."""
+
+    saved_as = "block.iid"
+    saved_fields = "levels"
 
     kind = "iid"
 
@@ -55,6 +58,9 @@ class Slopes(Indexed):
     other, so that no origin matters. The field then holds the coefficients of `Z @ basis`.
     """
 
+    saved_as = "block.slopes"
+    saved_fields = "groups terms Z named basis"
+
     kind = "slopes"
     arguments = ("index", "Z")
     basis: Floats | None = None
@@ -82,6 +88,12 @@ class Slopes(Indexed):
         self.terms = self.terms or names or [str(j) for j in range(self.Z.shape[1])]
         if not self.terms or len(set(self.terms)) < len(self.terms):
             raise ModelError(f"{self.term}: Z needs at least one column, each with its own name.")
+        self.levels = self._pairs()
+        _columns.check_size(self.Z, *(f"{self.term}: the column {term!r}" for term in self.terms))
+        self.basis = _orthogonalising(self.Z)
+
+    def _pairs(self) -> pd.MultiIndex:
+        """Each term with each group."""
         k, n = len(self.terms), len(self.groups)
         if k > _MAX_TERMS or n * k * k > _MAX_ENTRIES:
             raise ModelError(
@@ -90,9 +102,19 @@ class Slopes(Indexed):
             )
         codes: Any = [np.repeat(np.arange(k), n), np.tile(np.arange(n), k)]
         levels: Any = [self.terms, self.groups]
-        self.levels = pd.MultiIndex(levels, codes, names=["term", "level"], verify_integrity=False)
-        _columns.check_size(self.Z, *(f"{self.term}: the column {term!r}" for term in self.terms))
-        self.basis = _orthogonalising(self.Z)
+        return pd.MultiIndex(levels, codes, names=["term", "level"], verify_integrity=False)
+
+    def record(self) -> dict[str, Any]:
+        """It has a basis only if the field holds the coefficients of `Z @ basis`."""
+        return super().record() | {"basis": self.basis if self.centred else None}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        block = super().from_record(record)
+        if block.Z.shape[1] != len(block.terms) or len(block.groups) > len(block.Z):
+            raise ValueError("a block of slopes has more levels than its rows can read")
+        block.levels = block._pairs()
+        return block
 
     @property
     def centred(self) -> bool:

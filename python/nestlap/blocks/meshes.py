@@ -8,14 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from nestlap import _columns, _core
+from nestlap._records import Saved
 from nestlap._types import Floats, Ints
 from nestlap.blocks._matrices import picking
 from nestlap.blocks.builtin import naming
 from nestlap.errors import ModelError
 
 
-class Mesh:
+class Mesh(Saved):
     """Vertices, and the triangles that join them. `nl.mesh` makes one."""
+
+    saved_as = "mesh"
+    saved_fields = "vertices triangles buffered"
 
     def __init__(self, vertices: Floats, triangles: Ints, buffered: bool = False) -> None:
         self.vertices, self.triangles = vertices, triangles

@@ -17,6 +17,8 @@ _SIGNATURE = "int f(const double *theta, int64_t n_theta, double *out, int64_t n
 class NativeBlock(ClosureBlock):
     """A `ClosureBlock` of C functions, which are called without Python's lock."""
 
+    saved_as = "block.user"
+
     def __init__(self, data: Any, *arguments: Any) -> None:
         self.data = np.array(data, order="C") if isinstance(data, np.ndarray) else data
         super().__init__(*arguments)

@@ -24,9 +24,12 @@ from nestlap.priors import Fixed
 class Product(Block):
     """A copy of `block` at each level of `other`, correlated between levels as `other` is."""
 
+    saved_as = "block.product"
+    saved_fields = "kind block other suffix"
+
     def __init__(self, kind: str, block: Block, other: Indexed, name: str) -> None:
         self.kind, self.name, self.block = kind, name, block.renamed(name)
-        self.other = other._changed(given=other.given | {"sd": Fixed(1)})
+        self.other = other._changed(given=other.given | {"sd": Fixed(1)}, resolved=None)
         if isinstance(block, ClosureBlock) and block.n_rows != other.n_rows:
             self.block = _in_row_order(block, other).renamed(name)
         self.block = self.block._as_factor(other.kind, len(other.levels))

@@ -25,6 +25,9 @@ _START, _LINKED_MOST = 2000, 60_000
 class Matern(BuiltIn):
     """A field with a level for each vertex of `mesh`, and linear between them."""
 
+    saved_as = "block.matern"
+    saved_fields = "points mesh"
+
     kind = "matern"
     arguments = ("coords",)
     mesh: Mesh
@@ -61,6 +64,14 @@ class Matern(BuiltIn):
                 self.mesh = meshes.mesh(self.points, max_edge=self.max_edge or None)
         self.levels = pd.RangeIndex(len(self.mesh), name="vertex")
         self.corners, self.weights = self.mesh.locate(self.points, self.term)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        """The mesh is resolved, so the block treats it as given, whoever made it."""
+        block = super().from_record(record)
+        block.ours = False
+        block._place(block.points)
+        return block
 
     def _edge(self, reach: float, signal: float) -> float:
         """The longest edge for a range and a ratio of sd to noise, if well below today's.

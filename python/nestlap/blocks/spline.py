@@ -28,6 +28,9 @@ class Smooth(Rw2):
     At those abscissae a straight line of coefficients is a straight line of `x`.
     """
 
+    saved_as = "block.smooth"
+    saved_fields = "k knots values shown"
+
     kind = "s"
 
     def __init__(self, x: Any, k: int, by: Any, name: Any, sd_prior: Prior | None) -> None:

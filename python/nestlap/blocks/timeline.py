@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nestlap import _columns
+from nestlap._records import Saved
 from nestlap._types import Floats, Ints
 from nestlap.blocks.builtin import sorted_levels
 from nestlap.errors import ModelError
@@ -19,8 +20,10 @@ _SECOND = np.timedelta64(1, "s")
 
 
 @dataclass(frozen=True, eq=False)
-class Timeline:
+class Timeline(Saved):
     """Counts steps from the first time that was fitted."""
+
+    saved_as = "timeline"
 
     origin: "pd.Index[Any]"
     """That time alone or, for ordered categories, all of them."""

@@ -101,12 +101,17 @@ class Walk(Chain):
 class Rw1(Walk):
     """Independent steps."""
 
+    saved_as = "block.rw1"
+
     kind = "rw1"
     order = 1
 
 
 class Rw2(Walk):
     """Independent changes of slope."""
+
+    saved_as = "block.rw2"
+    saved_fields = "resolution"
 
     kind = "rw2"
     order = 2
@@ -117,6 +122,16 @@ class Rw2(Walk):
     """The number of levels of the other factor, in a product."""
     beside_walk = False
     """Whether that factor is a walk."""
+    resolved_line: tuple[bool, float | None] | None = None
+    """In a loaded block, `trend_apart` and `line_sd` as they were when it was fitted."""
+
+    def record(self) -> dict[str, Any]:
+        return super().record() | {"line_apart": self.trend_apart, "line_sd": self.line_sd}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        line = record.pop("line_apart"), record.pop("line_sd")
+        return super().from_record(record)._changed(resolved_line=line)
 
     def _closest(self, places: Floats) -> float:
         return _extent(places) * self.resolution * min(1.0, (self.resolution * len(places)) ** 0.5)
@@ -157,6 +172,8 @@ class Rw2(Walk):
 
     @property
     def trend_apart(self) -> bool:
+        if self.resolved_line:
+            return self.resolved_line[0]
         # A large product removes constraints by differencing, and twice squares the condition.
         # Only the line's prior is worth that, and only on a coarse and fairly even grid.
         if self.beside_walk or self.n_copies <= _FEW_COPIES:
@@ -165,21 +182,29 @@ class Rw2(Walk):
         return self.given["sd"] is None and bool(fineness <= _FINEST)
 
     @property
+    def line_sd(self) -> float | None:
+        """The prior sd of the line's rise over one sd of the index, if it has a proper prior."""
+        if self.resolved_line:
+            return self.resolved_line[1]
+        proper = self.trend_apart and not self.cyclic and self.given["sd"] is None
+        return WIDTH * self.typical if proper else None
+
+    @property
     def flat_trend(self) -> bool:
-        return not self.cyclic and (not self.trend_apart or self.given["sd"] is not None)
+        return not self.cyclic and self.line_sd is None
 
     def _field(self) -> _core.Block:
-        if self.cyclic or self.flat_trend:
+        if self.line_sd is None:
             return super()._field()
         # The line's slope has the default prior of a fixed effect of the index.
-        slope = WIDTH * self.typical / np.std(self.places[self.codes])
+        slope = self.line_sd / np.std(self.places[self.codes])
         trend_sd = float(slope * np.linalg.norm(self.nodes - self.nodes.mean()))
         return _core.walk(self.gaps, self.order, False, True, self._specs()[0], trend_sd)
 
     def priors(self) -> dict[str, str]:
-        if self.cyclic or self.flat_trend:
+        if self.line_sd is None:
             return super().priors()
-        line = f", about a line of {Normal(0, WIDTH * self.typical)} per sd of the index"
+        line = f", about a line of {Normal(0, self.line_sd)} per sd of the index"
         return {name: words + line for name, words in super().priors().items()}
 
     def trend(self) -> Floats | None:

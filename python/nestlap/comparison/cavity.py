@@ -14,9 +14,9 @@ import numpy as np
 from nestlap._types import Floats
 from nestlap.comparison.bases import Batch, Piece
 from nestlap.comparison.rules import even_rule, normal_rule
-from nestlap.inference.control import Job
-from nestlap.inference.posterior import Cloud, Mixture
+from nestlap.control import Job
 from nestlap.model import Model
+from nestlap.results.posterior import Cloud, Mixture
 
 _HELD = 500_000
 _STEP = 0.05

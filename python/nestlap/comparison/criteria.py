@@ -19,11 +19,11 @@ from nestlap.comparison.importance import (
 from nestlap.comparison.integrated import by_integration
 from nestlap.comparison.leave_out import by_quadrature, by_refitting, laplace_holds
 from nestlap.comparison.units import Sets, divide
+from nestlap.control import Job, job, whole_number
 from nestlap.errors import ReliabilityWarning
-from nestlap.inference.control import Job, job, whole
-from nestlap.inference.posterior import Mixture
-from nestlap.inference.predict import Predictor
-from nestlap.inference.result import Fit
+from nestlap.results import Result
+from nestlap.results.posterior import Mixture
+from nestlap.results.predict import Predictor
 
 _GOOD_K, _USABLE_K = 0.5, 0.7
 _EFFICIENCY = 0.25
@@ -86,11 +86,11 @@ def standard_error(terms: Floats) -> float:
     return float(np.sqrt(len(terms)) * terms.std(ddof=1)) if len(terms) > 1 else np.nan
 
 
-def _predictor(fit: Fit, sets: Sets, work: Job) -> Predictor:
-    return Predictor(fit.model, fit._theta, fit._posterior, sets.arms[0].rows, work)
+def _predictor(fit: Result, sets: Sets, work: Job) -> Predictor:
+    return Predictor(fit.model, fit.theta, fit.posterior, sets.arms[0].rows, work)
 
 
-def _result(fit: Fit, kind: str, sets: Sets, remedy: str, **columns: Any) -> Elpd:
+def _result(fit: Result, kind: str, sets: Sets, remedy: str, **columns: Any) -> Elpd:
     discrete = tuple(units.rows.arm.family.discrete for units in sets.arms)
     found = Elpd(kind, pd.DataFrame(columns, sets.labels), sets.fingerprint(), discrete)
     if fit.diagnostics().reliability.startswith("unreliable"):
@@ -109,9 +109,9 @@ def _result(fit: Fit, kind: str, sets: Sets, remedy: str, **columns: Any) -> Elp
     return found
 
 
-def loo(fit: Fit, groups: Any, arm: str | None, max_refits: int) -> Elpd:
+def loo(fit: Result, groups: Any, arm: str | None, max_refits: int) -> Elpd:
     """Each term by the first method that holds: PSIS on exact draws, quadrature, or a refit."""
-    sets, max_refits = divide(fit.model, arm, groups), whole(max_refits, "max_refits", 0)
+    sets, max_refits = divide(fit.model, arm, groups), whole_number(max_refits, "max_refits", 0)
     remedy = "Leaving each out moves the fit too far to be corrected for; raise max_refits."
     with job(fit.control, fit.seed, "loo") as work:
         predictor = _predictor(fit, sets, work)
@@ -123,7 +123,7 @@ def loo(fit: Fit, groups: Any, arm: str | None, max_refits: int) -> Elpd:
         method, tails = np.full(len(sets), "psis", object), shapes
         wanted = np.ones(len(sets), bool)
 
-        if not isinstance(fit._posterior, Mixture):
+        if not isinstance(fit.posterior, Mixture):
             influential = ~((shapes <= _GOOD_K) & (fitted - elpd < _SLIGHT))
             lighter, found = by_integration(predictor, sets, influential)
             done = np.isfinite(found)
@@ -149,7 +149,7 @@ def loo(fit: Fit, groups: Any, arm: str | None, max_refits: int) -> Elpd:
     )
 
 
-def waic(fit: Fit, arm: str | None) -> Elpd:
+def waic(fit: Result, arm: str | None) -> Elpd:
     """The log of each mean likelihood, less the variance of the log-likelihood."""
     sets = divide(fit.model, arm)
     with job(fit.control, fit.seed, "waic") as work:
@@ -161,7 +161,7 @@ def waic(fit: Fit, arm: str | None) -> Elpd:
     return _result(fit, "waic", sets, remedy, **columns, reliable=p <= _WAIC_VARIANCE)
 
 
-def pit(fit: Fit, arm: str | None, seed: int) -> "pd.Series[float]":
+def pit(fit: Result, arm: str | None, seed: int) -> "pd.Series[float]":
     """Each response's place in its leave-one-out predictive distribution."""
     sets = divide(fit.model, arm)
     with job(fit.control, seed, "pit") as work:
@@ -175,7 +175,7 @@ def pit(fit: Fit, arm: str | None, seed: int) -> "pd.Series[float]":
                 draws = zip(each.theta, each.eta, np.exp(weights.T), strict=True)
                 values[own] = sum(w * each.units.transform(t, e, chance[own]) for t, e, w in draws)
 
-        if not (gaussian := isinstance(fit._posterior, Mixture)):
+        if not (gaussian := isinstance(fit.posterior, Mixture)):
             by_importance()
         found = by_quadrature(fit, sets, ~(shapes <= _GOOD_K), work, chance).pit
         if gaussian and np.isnan(found).any():

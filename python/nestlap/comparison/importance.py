@@ -9,8 +9,8 @@ from scipy import special
 from nestlap import _core
 from nestlap._types import Floats
 from nestlap.comparison.units import Sets, Units
-from nestlap.inference.posterior import Components, Mixture
-from nestlap.inference.predict import Predictor
+from nestlap.results.posterior import Components, Mixture
+from nestlap.results.predict import Predictor
 
 _HELD = 1_000_000
 """The number of draws times units that is held at a time."""
@@ -46,7 +46,7 @@ def samples(predictor: Predictor, sets: Sets) -> Iterator[Sample]:
     if joint:
         theta, x = posterior.draws(model, predictor.theta, count, work)
         for chunk in (c for units in sets.arms for c in units.chunks(1 + _HELD // count)):
-            yield Sample(chunk, theta, predictor._at(chunk.rows, theta, x))
+            yield Sample(chunk, theta, predictor.at(chunk.rows, theta, x))
         return
     # A request for marginals may solve the whole model, so ask for many at once.
     for units in (c for arm in sets.arms for c in arm.chunks(1 + _HELD // posterior.size)):

@@ -15,8 +15,8 @@ from scipy import sparse
 from nestlap._types import Bools, Floats, Ints
 from nestlap.comparison.importance import log_mean_exp, smoothed_scores
 from nestlap.comparison.units import Sets, Units
-from nestlap.inference.predict import Predictor
 from nestlap.model import Model
+from nestlap.results.predict import Predictor
 
 _STEP = 0.4
 _LATTICE = _STEP * np.arange(-14, 15)
@@ -63,7 +63,7 @@ def by_integration(predictor: Predictor, sets: Sets, wanted: Bools) -> tuple[Flo
     chosen = _choose(sets, theta[0], np.where(np.isfinite(sds).all(axis=0), sds.mean(axis=0), 0))
     for numbers, columns, readers in _batches(arms, theta[0], np.where(wanted, chosen, -1)):
         places = np.searchsorted(columns, chosen[numbers])
-        etas = [predictor._at(each.single.rows, theta, x) for each in readers]
+        etas = [predictor.at(each.single.rows, theta, x) for each in readers]
         values = np.empty((len(numbers), count))
         slopes = [each.slopes(theta[0]) for each in readers]
         for draw, (own, score) in enumerate(zip(theta, scores[:, columns], strict=True)):

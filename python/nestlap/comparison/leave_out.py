@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nestlap import _core
 from nestlap._types import Bools, Floats, Ints
 from nestlap.comparison.bases import batches
 from nestlap.comparison.cavity import cavities
 from nestlap.comparison.skew import correction
 from nestlap.comparison.units import Sets
+from nestlap.control import Control, Job
+from nestlap.control import job as start_job
 from nestlap.errors import FitError
-from nestlap.inference.approximate import laplace, nested_laplace
-from nestlap.inference.control import Control, Job
-from nestlap.inference.posterior import Cloud, Mixture
-from nestlap.inference.result import Fit
 from nestlap.model import Model
+from nestlap.results import Result
+from nestlap.results.posterior import Cloud, Mixture
 
 _NODES = 100
 """The values of theta that stand for a sample."""
@@ -35,30 +36,37 @@ class Scores:
     pit: Floats
 
 
-def _unscored(fit: Fit) -> Control:
+def _unscored(fit: Result) -> Control:
     return replace(fit.control, diagnose_k=False, diagnose_skew=False, progress=False)
 
 
-def laplace_holds(fit: Fit) -> bool:
+def _nested(model: Model, seed: int, control: Control) -> Result:
+    """Nested Laplace on the model as it stands, with no finer mesh."""
+    with start_job(control, seed, "refit") as work:
+        found = model.run(lambda core: _core.nested_laplace(core, None, False, work))
+    return Result.from_core(model, "nested_laplace", seed, control, found)
+
+
+def laplace_holds(fit: Result) -> bool:
     """Whether Gaussians can stand for the model of a fit that sampled it."""
     try:
-        report = nested_laplace(fit.model, seed=fit.seed, control=_unscored(fit))._assess()
+        report = _nested(fit.model, fit.seed, _unscored(fit)).assess()
     except FitError:
         return False
     return report.laplace_bias < _MAX_BIAS
 
 
-def _mixture(fit: Fit) -> Mixture:
+def _mixture(fit: Result) -> Mixture:
     """The fit's Gaussians or, for a sample, Gaussians at evenly spaced draws of theta."""
-    mixture, cloud = fit._posterior, fit._theta
+    mixture, cloud = fit.posterior, fit.theta
     if isinstance(mixture, Mixture):
         if mixture.size <= 4 * _NODES:
             return mixture
         cloud = mixture.nodes
     else:
         centre = cloud.points[((cloud.points - cloud.mean) ** 2).sum(axis=1).argmin()]
-        mixture = laplace(fit.model, theta=centre, control=_unscored(fit))._posterior
-        assert isinstance(mixture, Mixture)
+        found = fit.model.run(lambda core: _core.laplace(core, centre, (_unscored(fit), 0, None)))
+        mixture = Mixture(Cloud(**found["nodes"]), **found["mixture"])
     if not cloud.points.shape[1]:
         return mixture
     order = np.argsort(cloud.points[:, 0], kind="stable")
@@ -68,7 +76,7 @@ def _mixture(fit: Fit) -> Mixture:
 
 
 def by_quadrature(
-    fit: Fit, sets: Sets, wanted: Bools, job: Job, chance: Floats | None = None
+    fit: Result, sets: Sets, wanted: Bools, job: Job, chance: Floats | None = None
 ) -> Scores:
     """Scores of the wanted sets, with PIT values if given a uniform `chance` for each.
 
@@ -102,15 +110,15 @@ def by_quadrature(
     return scores
 
 
-def by_refitting(fit: Fit, sets: Sets, numbers: Ints, job: Job) -> Floats:
+def by_refitting(fit: Result, sets: Sets, numbers: Ints, job: Job) -> Floats:
     """`log p(y) - log p(y without the set)` under the same priors, or NaN if that fit fails."""
     model, control, known = fit.model, _unscored(fit), {}
 
     def evidence(own: Model, correct: bool) -> tuple[float, bool]:
         if fit.mode == "laplace":
             return own.log_marginal(fit.theta_mean), False
-        found = nested_laplace(own, seed=fit.seed, control=replace(control, correct=correct))
-        return found.log_evidence, correct and bool(found._assess().corrected)
+        found = _nested(own, fit.seed, replace(control, correct=correct))
+        return found.log_evidence, correct and bool(found.assess().corrected)
 
     def difference(rest: Model, correct: bool) -> float:
         if correct not in known:
@@ -126,7 +134,7 @@ def by_refitting(fit: Fit, sets: Sets, numbers: Ints, job: Job) -> Floats:
             observed = (arm := units.rows.arm).observed.copy()
             observed[arm.observed] = units.sets != number
             arms[arm.name] = replace(arm, observed=observed)
-        rest = Model._of(list(arms.values()), model.blocks, model.scales)
+        rest = Model.assembled(list(arms.values()), model.blocks, model.scales)
         with suppress(FitError):
             values[done] = difference(rest, control.correct)
         if job[2]:

@@ -8,13 +8,15 @@ import pandas as pd
 
 from nestlap.comparison.criteria import Elpd, standard_error
 from nestlap.errors import ModelError, ModelWarning
-from nestlap.inference.result import Fit
+from nestlap.results import Result
 
 _COLUMNS = ["elpd", "se", "p", "elpd_diff", "se_diff", "n_unreliable"]
 
 
 def compare(
-    fits: Iterable[Fit | Elpd] | Mapping[Any, Fit | Elpd], criterion: str = "loo", **options: Any
+    fits: Iterable[Result | Elpd] | Mapping[Any, Result | Elpd],
+    criterion: str = "loo",
+    **options: Any,
 ) -> pd.DataFrame:
     """A row for each fit, best first, with its paired difference from the best and that one's se.
 
@@ -26,7 +28,7 @@ def compare(
         raise ModelError(f"compare: criterion must be 'loo' or 'waic', not {criterion!r:.60}.")
     pairs = enumerate(fits) if isinstance(fits, Iterable) else ()
     named: dict[Any, Any] = dict(fits.items() if isinstance(fits, Mapping) else pairs)
-    if not named or not all(isinstance(each, Fit | Elpd) for each in named.values()):
+    if not named or not all(isinstance(each, Result | Elpd) for each in named.values()):
         raise ModelError("compare takes a list or a mapping of fits, such as {'a': fit_a, ...}.")
     scores: dict[Any, Elpd] = {}
     for name, each in named.items():
@@ -50,7 +52,7 @@ def _check(first: Any, other: Any, scores: Mapping[Any, Elpd]) -> None:
         if sizes[0] != sizes[1]:
             cause = f"they have {sizes[0]} and {sizes[1]} terms"
         raise ModelError(
-            f"{both} were not fitted to the same data: {cause}. Fit the same rows in the same "
+            f"{both} were not fitted to the same data: {cause}. Result the same rows in the same "
             "order, and the response on one scale (family='lognormal' stands for log(y))."
         )
     if a.discrete != b.discrete:

@@ -13,9 +13,9 @@ from nestlap._types import Floats
 from nestlap.comparison.bases import Functions
 from nestlap.comparison.cavity import Cavity, at_nodes
 from nestlap.comparison.units import Sets
-from nestlap.inference.control import Job
-from nestlap.inference.posterior import Mixture
+from nestlap.control import Job
 from nestlap.model import Model
+from nestlap.results.posterior import Mixture
 
 _BUDGET = 1_000_000
 """The entries of all the sums whose variances give the covariances."""

@@ -70,8 +70,8 @@ def check_diagnostics(fit: Any, *, max_rhat: float = 1.01, min_ess: float = 400)
     """Pass or fail a fit, with reasons.
 
     A sampled fit (or an array of draws) passes when no R-hat is above `max_rhat`, no bulk or tail
-    ESS is below `min_ess`, and no transition diverged. Any other fit passes when
-    `fit.diagnostics().reliability` says that it is reliable.
+    ESS is below `min_ess`, no transition diverged, and its verdict is not unreliable. Any other
+    fit passes when `fit.diagnostics().reliability` says that it is reliable.
     """
     if hasattr(fit, "diagnostics") and not _has_chains(fit):
         reliability = fit.diagnostics().reliability
@@ -80,6 +80,10 @@ def check_diagnostics(fit: Any, *, max_rhat: float = 1.01, min_ess: float = 400)
     reasons = chain_faults(mcmc_diagnostics(fit), max_rhat, min_ess)
     if divergent := np.sum(getattr(fit, "n_divergent", 0)):
         reasons.append(f"{divergent} of the transitions diverged: raise target_accept")
+    findings = fit.diagnostics().findings if hasattr(fit, "diagnostics") else ()
+    # Mixed chains can still sample a biased marginal, and limits can be set below the verdict's.
+    faults = [f for f in findings if f.band == "unreliable"]
+    reasons += [f"{f.text}: {f.remedy}" for f in faults if not (reasons and f.layer == "sampling")]
     return Verdict(reasons)
 
 

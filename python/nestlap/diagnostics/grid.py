@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nestlap._records import Saved
 from nestlap._types import Bools, Floats, Ints
 
 _COLLAPSED = 2.0
@@ -16,8 +17,10 @@ _BINS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Grid(Saved):
     """The solved values of theta behind a fit, and the walls of its axes."""
+
+    saved_as = "fit.grid"
 
     method: str
     theta: Floats

@@ -156,6 +156,20 @@ def _inner_findings(r: Report) -> Iterator[Finding]:
         yield Finding("inner", severity, text, _EXACT)
 
 
+def _model_findings(concerns: Sequence[str]) -> list[Finding]:
+    return [Finding("model", "ok", text.rstrip("."), "revise that block") for text in concerns]
+
+
+def exact_report(concerns: Sequence[str]) -> Report:
+    """The report on the exact posterior, before any draws from it are judged."""
+    absent: dict[str, Any] = {}
+    for score in ("pareto_k", "inner_skew", "inner_pareto_k"):
+        absent |= declined(score, "not_applicable")
+    scope = "the exact posterior, with no Laplace error"
+    findings = _model_findings(concerns)
+    return Report(findings, scope, laplace_bias=0.0, laplace_bias_band="good", **absent)
+
+
 def assess(
     grid: Grid,
     points: Floats,
@@ -169,7 +183,7 @@ def assess(
     fields = describe(grid, ends, names) | _outer(scores["outer"]) | _inner(scores["inner"])
     r = Report(**fields, **_bias(scores["bias"]), field_skew_max=scores["field_skew"])
     findings = [*(_outer_findings(r, grid, ends) if names else ()), *_inner_findings(r)]
-    findings += [Finding("model", "ok", text.rstrip("."), "revise that block") for text in concerns]
+    findings += _model_findings(concerns)
     outer = "uniform weights" if r.pareto_k_uniform else f"{r.pareto_k:.2f}"
     parts = [f"outer k-hat {outer}"] if r.pareto_k_band else []
     parts += [f"inner skewness {r.inner_skew_max:.2f}"] if r.inner_skew_band else []

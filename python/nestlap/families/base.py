@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nestlap import _core
+from nestlap._records import Saved
 from nestlap._types import Floats
 from nestlap.errors import ModelError
 from nestlap.families.links import inverse_link
@@ -16,7 +17,7 @@ Scale: TypeAlias = tuple[float, float]
 """Where a predictor typically lies, and how widely."""
 
 
-class Family(ABC):
+class Family(Saved, ABC):
     """The distribution of a response given its predictors. It holds plain data and never changes.
 
     Every `theta` is the family's own, on the unconstrained scale. `eta` is shaped (..., n), or

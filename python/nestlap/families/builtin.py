@@ -33,6 +33,24 @@ class BuiltIn(Family):
                     "for a known value use nl.priors.Fixed(value)"
                 )
 
+    @classmethod
+    def record_tag(cls) -> str | None:
+        return f"family.{vars(cls)['name']}" if "name" in vars(cls) else None
+
+    def record(self) -> dict[str, Any]:
+        """The options, and each parameter's resolved prior and starting value."""
+        options = {
+            k: v for k, v in super().record().items() if not k.endswith(("_prior", "_start"))
+        }
+        starts = dict(zip(self._parameters, self._start, strict=True))
+        return options | {"priors": self._priors(), "starts": starts}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        priors, starts = record.pop("priors"), record.pop("starts")
+        record |= {f"{name}_prior": priors[name] for name in cls._parameters}
+        return super().from_record(record | {"_start": tuple(starts[n] for n in cls._parameters)})
+
     def _priors(self) -> dict[str, Prior | None]:
         return {name: getattr(self, f"{name}_prior") for name in self._parameters}
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from nestlap._records import Saved
 from nestlap._types import Bools, Floats, Ints
 from nestlap.errors import ModelError
 
@@ -15,8 +16,10 @@ Labels: TypeAlias = "Sequence[Any] | NDArray[Any] | pd.Index[Any] | None"
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class Response(Saved):
     """What was observed, a row per unit. Only a custom family's `y` can have columns."""
+
+    saved_as = "model.response"
 
     y: Floats
     n_trials: Floats | None = None

@@ -1,7 +1,7 @@
 """A likelihood written in Python."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn, Self
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from nestlap import _core
 from nestlap._axes import named_axes
+from nestlap._records import Absent, not_as_saved
 from nestlap._types import Floats, Ints
 from nestlap.errors import ModelError
 from nestlap.families.base import Family, Scale
@@ -20,6 +21,8 @@ from nestlap.families.summaries import Rows
 
 Axis = tuple[str, float, float, float]
 """A hyperparameter's name, starting value, and lower and upper walls."""
+_FUNCTIONS = {"f": "f", "prior": "prior", "mean": "_mean", "sample": "_sample", "cdf": "_cdf"}
+"""The field that holds each of the user's functions."""
 
 
 def custom(
@@ -94,6 +97,31 @@ class Custom(Family):
     _cdf: Callable[..., Any] | None = None
 
     _max_dimensions = 2
+    saved_as = "family.user"
+
+    @property
+    def functions(self) -> list[str]:
+        """The arguments of `custom` for which there is a function."""
+        return [role for role, own in _FUNCTIONS.items() if getattr(self, own) is not None]
+
+    def record(self) -> dict[str, Any]:
+        """All but the functions, of which it has the names."""
+        plain = {name: getattr(self, name) for name in ("name", "axes", "parts", "discrete")}
+        return plain | {"link": self._link, "functions": self.functions}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        roles, absent = record.pop("functions"), Absent(record["name"])
+        record |= {own: absent if role in roles else None for role, own in _FUNCTIONS.items()}
+        record["_link"] = record.pop("link")
+        return super().from_record(record)
+
+    def resupplied(self, context: Mapping[str, Any]) -> Self:
+        if not isinstance(given := context.get(self.name), Custom):
+            return self
+        if (list(given.priors()), given.parts) != (list(self.priors()), self.parts):
+            raise not_as_saved(self.name, "hyperparameters or parts")
+        return replace(self, **{own: getattr(given, own) for own in _FUNCTIONS.values()})
 
     @property
     def link(self) -> str:

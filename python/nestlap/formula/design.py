@@ -11,6 +11,7 @@ import pandas as pd
 from nestlap import _columns
 from nestlap._columns import listed, shown
 from nestlap._factors import find_levels, is_factor
+from nestlap._records import Saved
 from nestlap._types import Floats
 from nestlap.errors import ModelError
 from nestlap.formula.expression import Expression, Scope
@@ -25,8 +26,10 @@ Terms = list[list[tuple[str, str]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Design(Saved):
     """Terms whose factors are evaluated here, and then coded and multiplied by formulaic."""
+
+    saved_as = "formula.design"
 
     terms: Terms
     factors: dict[str, Expression]

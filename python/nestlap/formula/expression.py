@@ -16,6 +16,7 @@ import pandas as pd
 
 from nestlap import _columns
 from nestlap._factors import numerals
+from nestlap._records import Saved
 from nestlap.errors import ModelError
 from nestlap.formula import known
 from nestlap.formula.table import Table
@@ -27,14 +28,25 @@ _HANDLES_MISSING = re.compile(r"\b(fillna|isna|isnan|isnull|nan_to_num|notna|not
 
 
 @dataclass(frozen=True, eq=False)
-class Context:
+class Context(Saved):
     """The variables and functions that a formula's per-row expressions need, besides columns."""
+
+    saved_as = "formula.context"
 
     values: dict[str, Any] = field(default_factory=dict)
     modules: dict[str, str] = field(default_factory=dict)
     """Modules are kept by name, so that a model can be pickled."""
     supplied: list[str] | None = None
     """For a formula that is not trusted, the names that the caller vouches for."""
+
+    def record(self) -> dict[str, Any]:
+        """The plain data. A function or a module leaves only its name."""
+        return {"values": self.untrusted({}).values}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Context":
+        """Whatever a file says, its context is one that checks each expression."""
+        return cls(record["values"]).untrusted({})
 
     def untrusted(self, supplied: Mapping[str, Any]) -> "Context":
         """This context with only its plain data, and what the caller supplies again."""
@@ -93,8 +105,10 @@ class Scope:
 
 
 @dataclass(frozen=True, eq=False)
-class Expression:
+class Expression(Saved):
     """An expression with a value for each row."""
+
+    saved_as = "formula.expression"
 
     source: str
     state: dict[str, dict[str, Any]] = field(default_factory=dict)

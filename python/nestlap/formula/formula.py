@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nestlap import _columns
+from nestlap._records import Saved
 from nestlap._types import Floats
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
@@ -25,8 +26,10 @@ from nestlap.priors import Prior
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class Formula(Saved):
     """What prediction needs of a formula."""
+
+    saved_as = "formula"
 
     text: str
     design: Design

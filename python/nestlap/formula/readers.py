@@ -8,6 +8,7 @@ import pandas as pd
 
 from nestlap import _columns
 from nestlap._factors import find_levels
+from nestlap._records import Saved
 from nestlap.formula.design import Design
 from nestlap.formula.expression import Expression, Scope
 
@@ -16,8 +17,10 @@ Arguments = tuple[list[Any], dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class Groups(Saved):
     """The combinations of some columns, labelled `a:b`."""
+
+    saved_as = "formula.groups"
 
     factors: list[Expression]
     levels: "dict[str, pd.Index[Any]]" = field(default_factory=dict)
@@ -46,8 +49,10 @@ class Groups:
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Columns(Saved):
     """Some expressions side by side, such as the coordinates of points."""
+
+    saved_as = "formula.columns"
 
     factors: list[Expression]
 
@@ -62,8 +67,10 @@ Source = Expression | Groups | Columns | Design
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
+class Reader(Saved):
     """Where a block's per-row arguments come from."""
+
+    saved_as = "formula.reader"
 
     index: list[Source]
     covariates: dict[str, Source] = field(default_factory=dict)

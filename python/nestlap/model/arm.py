@@ -10,6 +10,7 @@ import pandas as pd
 
 from nestlap import _core
 from nestlap._columns import check_size
+from nestlap._records import Saved
 from nestlap._types import Bools, Floats
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
@@ -24,8 +25,10 @@ from nestlap.priors import Fixed, Normal, Prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Part:
+class Part(Saved):
     """One linear predictor of an arm."""
+
+    saved_as = "model.part"
 
     prefix: str
     """What its coefficients' names start with, within the arm."""
@@ -64,8 +67,10 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Arm:
+class Arm(Saved):
     """A response, its family, and one part for each predictor that the family reads."""
+
+    saved_as = "model.arm"
 
     name: str
     family: Family

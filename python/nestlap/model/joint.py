@@ -44,7 +44,7 @@ def joint(models: Mapping[str, Model], *, scales: Scales | None = None) -> Model
             parts.append(replace(part, reads=reads))
         arms.append(replace(arm, name=name, parts=parts))
     blocks = [first.joined(others) if others else first for first, *others in versions.values()]
-    return Model._of(arms, blocks, _scales(scales or {}, arms, list(versions)))
+    return Model.assembled(arms, blocks, _scales(scales or {}, arms, list(versions)))
 
 
 def _scales(given: Scales, arms: list[Arm], blocks: list[str]) -> list[Scale]:

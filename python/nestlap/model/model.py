@@ -9,6 +9,7 @@ import numpy as np
 
 from nestlap import _core
 from nestlap._columns import listed
+from nestlap._records import Saved
 from nestlap._types import Floats
 from nestlap.blocks.base import Block
 from nestlap.blocks.closure import PatternGrew
@@ -27,7 +28,7 @@ from nestlap.priors import Prior
 T = TypeVar("T")
 
 
-class Model:
+class Model(Saved):
     """A response whose predictor is `offset + X beta` plus the effect of each latent block.
 
     Args:
@@ -44,6 +45,9 @@ class Model:
             with any of `"X"`, `"latent"` and `"offset"`. The default is an intercept.
         zero: Short for `parts={"zero": ...}`.
     """
+
+    saved_as = "model"
+    saved_fields = "arms blocks scales coef_names theta_names reported_names"
 
     arms: tuple[Arm, ...]
     """One for each response."""
@@ -118,7 +122,7 @@ class Model:
             extras,
             beta_prior,
         )
-        return cls._of([arm], blocks, [])
+        return cls.assembled([arm], blocks, [])
 
     def priors(self) -> dict[str, str]:
         """The prior of every coefficient and hyperparameter in words, by its name in results."""
@@ -189,7 +193,7 @@ class Model:
         parts = [part for arm in self.arms for part in arm.parts]
         spreads = {number: part.spread for part in parts[::-1] for number, _ in part.reads}
         chosen = [block.with_defaults(spreads[number]) for number, block in enumerate(blocks)]
-        return self._of(self.arms, chosen, self.scales)
+        return self.assembled(self.arms, chosen, self.scales)
 
     def untrusted(self, context: Mapping[str, Any] | None = None) -> Self:
         """This model as it must be used when it comes from a file.
@@ -211,7 +215,10 @@ class Model:
         return f"Model({arms}; coefficients {listed(self.coef_names) or 'none'}; blocks {blocks})"
 
     @classmethod
-    def _of(cls, arms: Sequence[Arm], blocks: Sequence[Block], scales: Sequence[Scale]) -> Self:
+    def assembled(
+        cls, arms: Sequence[Arm], blocks: Sequence[Block], scales: Sequence[Scale]
+    ) -> Self:
+        """A model of arms and blocks whose priors are chosen already."""
         model = object.__new__(cls)
         model._assemble(arms, blocks, scales)
         return model

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nestlap import priors
+from nestlap._records import Saved
 from nestlap._types import Floats
 from nestlap.errors import ModelError
 
@@ -12,8 +13,10 @@ _POSITIVE = (priors.LogNormal, priors.HalfNormal, priors.HalfT, priors.Exponenti
 
 
 @dataclass(frozen=True)
-class Scale:
+class Scale(Saved):
     """The scale of the block at place `block` in the arm at place `arm`."""
+
+    saved_as = "model.scale"
 
     name: str
     prior: priors.Prior

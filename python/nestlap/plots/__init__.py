@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from nestlap.inference.result import Fit
 from nestlap.plots import checks, effects, parameters
+from nestlap.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Plots:
     """A plot of one panel takes `ax` and returns it; one of several returns a new figure."""
 
-    _fit: Fit
+    _fit: Result
 
     def marginals(self, pars: Sequence[str] | None = None) -> "Figure":
         """Each parameter's posterior, with its 95% interval, against its prior."""

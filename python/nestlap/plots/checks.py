@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nestlap._types import Floats
+from nestlap.comparison import criteria
+from nestlap.control import whole_number
 from nestlap.diagnostics.reliability import BIAS_BANDS, K_BANDS, SKEW_BANDS
 from nestlap.errors import ModelError
-from nestlap.inference.result import Fit
-from nestlap.inference.sampled import SampledFit
 from nestlap.plots.canvas import BLUE, GREY, INK, literal, panel, panels
+from nestlap.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,16 +22,17 @@ _BANDS = {"good": "#bfe3cd", "ok": "#fbe7b0", "unreliable": "#f3c1bb"}
 _BINS = 30
 
 
-def predictive(fit: Fit, n: int, arm: str | None, seed: int) -> "Figure":
+def predictive(fit: Result, n: int, arm: str | None, seed: int) -> "Figure":
     """See `Plots.predictive`."""
     own = fit.model.rows(None, arm).arm
     y, event = own.response.y[own.observed], own.response.event
     if y.ndim > 1:
         raise ModelError("This check needs a response of one column; see posterior_predictive().")
-    pit = np.asarray(fit.pit(arm=arm, seed=seed), np.float64)
+    pit = np.asarray(criteria.pit(fit, arm, seed), np.float64)
     # A censored time is no draw from the distribution that the replicates follow.
     censored = event is not None and not event[own.observed].all()
-    new = None if censored else fit.posterior_predictive(n, seed=seed, arm=arm)[:, own.observed]
+    with fit.predictor(None, arm, seed) as predictor:
+        new = None if censored else predictor.responses(whole_number(n, "n", 1))[:, own.observed]
     figure, (axes,) = panels(1, 1 if new is None else 2, 4.8, 3.6)
     if new is not None:
         _frequencies(axes[0], y, new, own.family.discrete)
@@ -73,10 +75,10 @@ def _calibration(ax: "Axes", pit: Floats) -> None:
     ax.legend(frameon=False, fontsize="small", loc="upper right")
 
 
-def _scores(fit: Fit) -> Iterator[tuple[str, float, tuple[float, float, float], str | None]]:
+def _scores(fit: Result) -> Iterator[tuple[str, float, tuple[float, float, float], str | None]]:
     """Each score's name and value, where its three bands start, and its band if that is known."""
     r = fit.diagnostics()
-    if isinstance(fit, SampledFit) and len(table := fit._checks()):
+    if fit.run and len(table := fit.run.checks(fit.parameter_names)):
         yield "largest R-hat", table["rhat"].max(), (1, 1.01, 1.05), None
         yield "least bulk ESS", table["ess_bulk"].min(), (2000, 400, 100), None
         yield "least tail ESS", table["ess_tail"].min(), (2000, 400, 100), None
@@ -86,7 +88,7 @@ def _scores(fit: Fit) -> Iterator[tuple[str, float, tuple[float, float, float], 
     yield "Laplace bias, in sds", r.laplace_bias, (0, *BIAS_BANDS), r.laplace_bias_band
 
 
-def diagnostics(fit: Fit, ax: "Axes | None") -> "Axes":
+def diagnostics(fit: Result, ax: "Axes | None") -> "Axes":
     """See `Plots.diagnostics`."""
     scores = [score for score in _scores(fit) if score[3] or not np.isnan(score[1])]
     verdict, _, *notes = str(fit.diagnostics()).splitlines()

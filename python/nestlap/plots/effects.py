@@ -11,8 +11,8 @@ from nestlap.blocks.chain import Chain
 from nestlap.blocks.closure import ClosureBlock
 from nestlap.blocks.spde import Matern
 from nestlap.errors import ModelError
-from nestlap.inference.result import Fit
 from nestlap.plots.canvas import BLUE, GREY, literal, panel
+from nestlap.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,12 +21,12 @@ _MAX_LABELS = 40
 _MAX_CURVES = 10
 
 
-def _block(fit: Fit, name: str | None) -> tuple[Block, pd.DataFrame]:
+def _block(fit: Result, name: str | None) -> tuple[Block, pd.DataFrame]:
     table = fit.latent(name)
     return next(block for block in fit.model.blocks if name in (None, block.name)), table
 
 
-def effect(fit: Fit, name: str | None, ax: "Axes | None") -> "Axes":
+def effect(fit: Result, name: str | None, ax: "Axes | None") -> "Axes":
     """See `Plots.effect`."""
     block, table = _block(fit, name)
     if isinstance(block, Matern):
@@ -107,7 +107,7 @@ def _centred(values: Any) -> dict[str, Any]:
 
 
 def choropleth(
-    fit: Fit,
+    fit: Result,
     regions: Any,
     values: Any,
     on: str | None,
@@ -147,7 +147,7 @@ def choropleth(
     return ax
 
 
-def _mapped(fit: Fit, values: Any, column: str) -> tuple["pd.Series[float]", Any, str]:
+def _mapped(fit: Result, values: Any, column: str) -> tuple["pd.Series[float]", Any, str]:
     """The values by region, the name of their labels, and the words for the colour bar."""
     name: Any
     if values is None or isinstance(values, str):

@@ -11,12 +11,11 @@ from nestlap._columns import listed
 from nestlap._types import Floats
 from nestlap.comparison.bases import Functions
 from nestlap.comparison.importance import spread
+from nestlap.control import job
 from nestlap.errors import ModelError
-from nestlap.inference.approximate import NestedFit
-from nestlap.inference.control import job
-from nestlap.inference.posterior import Mixture
-from nestlap.inference.result import Fit
 from nestlap.plots.canvas import BLUE, GREY, density, literal, panels
+from nestlap.results import Result
+from nestlap.results.posterior import Mixture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,16 +38,16 @@ def _chosen(names: Sequence[str], pars: Sequence[str] | None) -> list[str]:
     return chosen
 
 
-def _coefficients(fit: Fit) -> Floats:
+def _coefficients(fit: Result) -> Floats:
     """Draws of each coefficient's marginal."""
     p, size = len(fit.model.coef_names), sum(block.n_latent for block in fit.model.blocks)
     rows: Any = Functions(np.eye(p), sparse.csr_array((p, size)))
     with job(fit.control, fit.seed, "marginals") as work:
-        found = fit._posterior.components(fit.model, rows, work)
-    return spread(found, 20_000 if isinstance(fit._posterior, Mixture) else len(found.weights))[1]
+        found = fit.posterior.components(fit.model, rows, work)
+    return spread(found, 20_000 if isinstance(fit.posterior, Mixture) else len(found.weights))[1]
 
 
-def _slice(fit: Fit, core: _core.Model, axis: int) -> tuple[Floats, Floats]:
+def _slice(fit: Result, core: _core.Model, axis: int) -> tuple[Floats, Floats]:
     """Points along one axis through the posterior mean, and the prior's mass between them."""
     (*_, lower, upper), sd = core.axes()[axis], fit.theta_sd[axis] or 0.1
     reach = np.arcsinh(max(20 / sd, 20))
@@ -61,7 +60,7 @@ def _slice(fit: Fit, core: _core.Model, axis: int) -> tuple[Floats, Floats]:
     return points, mass / mass.sum()
 
 
-def _prior(fit: Fit, place: int, x: Floats) -> tuple[Floats, Floats]:
+def _prior(fit: Result, place: int, x: Floats) -> tuple[Floats, Floats]:
     """A hyperparameter's prior density on the reported scale, at least over the range of `x`."""
 
     def find(core: _core.Model) -> tuple[Floats, Floats]:
@@ -86,12 +85,12 @@ def _prior(fit: Fit, place: int, x: Floats) -> tuple[Floats, Floats]:
         return fit.model.run(find)
 
 
-def marginals(fit: Fit, pars: Sequence[str] | None) -> "Figure":
+def marginals(fit: Result, pars: Sequence[str] | None) -> "Figure":
     """See `Plots.marginals`."""
     model, table = fit.model, fit.summary()
     chosen, p = _chosen(list(table.index), pars), len(model.coef_names)
     beta = _coefficients(fit) if set(chosen) & set(model.coef_names) else np.empty((0, p))
-    reported = model.run(lambda core: _core.report(core, fit._theta.points))
+    reported = model.run(lambda core: _core.report(core, fit.theta.points))
     parts = [part for arm in model.arms for part in arm.parts]
     normals = [pair for part in parts for pair in zip(part.beta_mean, part.beta_sd, strict=True)]
     columns = min(len(chosen), 3 if len(chosen) in (5, 6, 9) else 4)
@@ -107,7 +106,7 @@ def marginals(fit: Fit, pars: Sequence[str] | None) -> "Figure":
             centre, scale = normals[place]
             prior = x, np.exp(-0.5 * ((x - centre) / scale) ** 2) / (scale * np.sqrt(2 * np.pi))
         else:
-            x, y = density(reported[:, place - p], fit._theta.weights)
+            x, y = density(reported[:, place - p], fit.theta.weights)
             prior = _prior(fit, place - p, x)
         if sd > 0:
             ax.plot(x, y, color=BLUE, label="posterior")
@@ -128,14 +127,17 @@ def marginals(fit: Fit, pars: Sequence[str] | None) -> "Figure":
     return figure
 
 
-def grid(fit: Fit) -> "Figure":
+def grid(fit: Result) -> "Figure":
     """See `Plots.grid`."""
-    if not isinstance(fit, NestedFit) or not fit.theta_names:
+    if not (fit.cells and fit.is_nested and fit.theta_names):
         raise ModelError(
             "This fit has no grid: that takes mode='nested_laplace' and a free hyperparameter."
         )
-    names, order = [literal(name) for name in fit.theta_names[:_MAX_AXES]], fit.weights.argsort()
-    theta, weights, title = fit.theta_grid[order], fit.weights[order], fit._method()
+    names, order = (
+        [literal(name) for name in fit.theta_names[:_MAX_AXES]],
+        fit.cells.weights.argsort(),
+    )
+    theta, weights, title = fit.cells.theta[order], fit.cells.weights[order], fit.method
     if len(names) == 1:
         figure, ((ax,),) = panels(1, 1, 6, 3.5)
         ax.vlines(theta[:, 0], 0, weights, color=BLUE, lw=1)
@@ -161,11 +163,11 @@ def grid(fit: Fit) -> "Figure":
     return figure
 
 
-def trace(fit: Any, pars: Sequence[str] | None) -> "Figure":
+def trace(fit: Result, pars: Sequence[str] | None) -> "Figure":
     """See `Plots.trace`."""
-    if not hasattr(fit, "chains"):
+    if fit.run is None:
         raise ModelError("This fit has no chains to trace. Fit with mode='exact', 'imh' or 'nuts'.")
-    names, draws = fit.chains()
+    names, draws = fit.run.traces(fit.parameter_names)
     chosen = _chosen(list(names), pars)
     figure, axes = panels(len(chosen), 2, 4.5, 1.5, sharey="row", width_ratios=[6, 1])
     for (line, side), name in zip(axes, chosen, strict=True):

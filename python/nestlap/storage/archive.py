@@ -15,15 +15,12 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from nestlap._core import __version__
+from nestlap._records import Refusal
 
-FORMAT = 1
+FORMAT = 2
 KINDS = "biufcmMSU"
 """The kinds of dtype that an array member may have."""
 _DOCUMENT = "fit.json"
-
-
-class Refusal(Exception):
-    """Why a sound file cannot be opened."""
 
 
 def write(path: str | os.PathLike[str], tree: Any, arrays: Sequence[NDArray[Any]]) -> None:
@@ -75,7 +72,7 @@ class Source:
                 f"it has format {document['format']}, from nestlap {document['nestlap']!s:.20}, "
                 f"and this release reads up to format {FORMAT}. Upgrade nestlap."
             )
-        self.tree = document["fit"]
+        self.format, self.tree = document["format"], document["fit"]
 
     def check_lengths(self, *lengths: int) -> None:
         """Refuses a length that takes no room here, and that no data here could have."""

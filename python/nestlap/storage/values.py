@@ -1,21 +1,27 @@
-"""A fit as a tree of JSON values, in which all but constants and lists is `{tag: contents}`."""
+"""Values as trees of JSON, in which all but constants and lists is `{tag: contents}`."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import MISSING, fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nestlap.blocks.closure import ClosureBlock
+from nestlap._records import Refusal, Saved, saved_classes
 from nestlap.errors import ModelError
-from nestlap.formula import Formula
-from nestlap.formula.expression import Context
-from nestlap.storage import functions, labels
-from nestlap.storage.archive import KINDS, Refusal, Source
-from nestlap.storage.classes import CLASSES, TAGS
+from nestlap.storage import labels
+from nestlap.storage.archive import KINDS, Source
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A record as it is read, before any class has seen it."""
+
+    tag: str
+    fields: dict[str, Any]
 
 
 class Encoder:
@@ -23,18 +29,17 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: list[NDArray[Any]] = []
+        self.classes = saved_classes()
 
     def value(self, value: Any) -> Any:
         """The tree of one value."""
-        kind: type = ClosureBlock if isinstance(value, ClosureBlock) else type(value)
+        kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
         if kind is list:
             return [self.value(each) for each in value]
-        if kind in TAGS:
-            state = (value.untrusted({}) if kind is Context else value).__getstate__() or {}
-            state = functions.stripped(kind, state)
-            return {TAGS[kind]: {key: self.value(each) for key, each in state.items()}}
+        if isinstance(value, Saved) and (tag := value.record_tag()) in self.classes:
+            return {tag: {name: self.value(each) for name, each in value.record().items()}}
         if isinstance(value, np.ndarray) and value.dtype.kind in KINDS:
             self.arrays.append(value)
             return {"array": [len(self.arrays) - 1]}
@@ -58,6 +63,11 @@ def _parts(value: Any) -> labels.Parts:
             return "objects", [list(value.flat), value.shape]
         case sparse.csr_array():
             return "csr", [value.data, value.indices, value.indptr, *map(int, value.shape)]
+        case sparse.csc_array():
+            return "csc", [value.T]
+        case pd.DataFrame():
+            columns = [pd.Index(own, tupleize_cols=False) for _, own in value.items()]
+            return "frame", [value.index, value.columns, columns]
     if found := labels.parts(value):
         return found
     raise ModelError(
@@ -67,10 +77,10 @@ def _parts(value: Any) -> labels.Parts:
 
 
 class Decoder:
-    """Rebuilds values. No constructor of ours runs, and no name is imported or looked up."""
+    """Reads a tree as plain values and records. Each record passes through `convert`."""
 
-    def __init__(self, source: Source, context: Mapping[str, Any]) -> None:
-        self.source, self.context = source, context
+    def __init__(self, source: Source, convert: Callable[[Record], Record] | None) -> None:
+        self.source, self.convert = source, convert
         self.makers: dict[str, Callable[..., Any]] = labels.MAKERS | {
             "array": source.array,
             "scalar": lambda array: array[()],
@@ -80,6 +90,8 @@ class Decoder:
             "dict": lambda *pairs: dict(pairs),
             "objects": lambda items, shape: np.fromiter(items, object).reshape(shape),
             "csr": self._csr,
+            "csc": lambda transpose: transpose.T,
+            "frame": _frame,
         }
 
     def value(self, tree: Any) -> Any:
@@ -89,25 +101,12 @@ class Decoder:
         if not isinstance(tree, dict):
             return tree
         ((tag, contents),) = tree.items()
-        if tag in self.makers:
-            return self.makers[tag](*self.value(contents))
-        if tag not in CLASSES:
-            raise Refusal(f"it holds a {tag!r:.60}, which this release lacks. Upgrade nestlap.")
-        return self._object(CLASSES[tag], {k: self.value(each) for k, each in contents.items()})
-
-    def _object(self, kind: type, state: dict[str, Any]) -> Any:
-        kind, state = functions.restored(kind, state, self.context)
-        if any(key.startswith("__") or callable(getattr(kind, key, None)) for key in state):
-            raise ValueError(f"an attribute of a {kind.__name__} hides a method")
-        # Whatever the file says, a formula's context is one that checks each expression.
-        if kind is Formula and type(state["context"]) is not Context:
-            raise ValueError("a formula has no context")
-        made: Any = object.__new__(kind)
-        for field in fields(kind) if is_dataclass(kind) else ():
-            if field.name not in state and field.default_factory is not MISSING:
-                state[field.name] = field.default_factory()
-        vars(made).update(state)
-        return made.untrusted({}) if kind is Context else made
+        if isinstance(contents, dict):
+            record = Record(tag, {name: self.value(each) for name, each in contents.items()})
+            return self.convert(record) if self.convert else record
+        if tag not in self.makers:
+            raise unknown(tag)
+        return self.makers[tag](*self.value(contents))
 
     def _range(self, start: int, stop: int, step: int) -> range:
         steps = range(start, stop, step)
@@ -122,3 +121,15 @@ class Decoder:
         if (np.diff(matrix.indptr) < 0).any():
             raise ValueError("the rows of a sparse matrix are out of order")
         return matrix
+
+
+def _frame(index: Any, names: Any, columns: list[Any]) -> pd.DataFrame:
+    if not all(isinstance(each, pd.Index) and len(each) == len(index) for each in columns):
+        raise ValueError("the columns of a table differ in length")
+    series = {k: pd.Series(each.array, dtype=each.dtype) for k, each in enumerate(columns)}
+    return pd.DataFrame(series, pd.RangeIndex(len(index))).set_axis(index).set_axis(names, axis=1)
+
+
+def unknown(tag: str) -> Refusal:
+    """The refusal of a tag from a later release."""
+    return Refusal(f"it holds a {tag!r:.60}, which this release lacks. Upgrade nestlap.")

@@ -1,1 +1,0 @@
-"""Fitting a model, and what a fit gives back."""
