@@ -5,7 +5,10 @@ use crate::convert::{csr, raise};
 use crate::handles::{Block, Likelihood};
 use crate::priors::{PriorSpec, prior};
 use crate::work::watch;
-use nestlap_core::model::{self, Domain, FixedEffects, ModelSpec, Param, Scale, Term};
+use nestlap_core::inner::laplace::unshrunk;
+use nestlap_core::model::{
+    self, Domain, FixedEffects, ModelSpec, Param, Scale, SparseFixedEffects, Term,
+};
 use nestlap_core::{Control, outer};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
@@ -22,9 +25,9 @@ impl Model {
         py: Python<'_>,
         likelihoods: Vec<PyRef<'_, Likelihood>>,
         offset: PyReadonlyArray1<'_, f64>,
-        x: PyReadonlyArray2<'_, f64>,
+        x: &Bound<'_, PyAny>,
         beta_mean: PyReadonlyArray1<'_, f64>,
-        beta_root: PyReadonlyArray2<'_, f64>,
+        beta_root: &Bound<'_, PyAny>,
         terms: Vec<(PyRef<'_, Block>, Bound<'_, PyAny>, Bound<'_, PyAny>)>,
         scales: Vec<(String, PriorSpec, usize, usize, usize)>,
         names: Vec<String>,
@@ -32,14 +35,17 @@ impl Model {
         let mut spec = ModelSpec {
             likelihoods: likelihoods.iter().map(|handle| handle.0.clone()).collect(),
             offset: vector(&offset),
-            fixed: FixedEffects {
-                design: flat(&x),
-                mean: vector(&beta_mean),
-                root: flat(&beta_root),
-            },
             names,
             ..ModelSpec::default()
         };
+        let mean = vector(&beta_mean);
+        if let Ok(x) = x.extract::<PyReadonlyArray2<'_, f64>>() {
+            let root = flat(&beta_root.extract::<PyReadonlyArray2<'_, f64>>()?);
+            spec.fixed = FixedEffects { design: flat(&x), mean, root };
+        } else {
+            let (design, root) = (csr(x)?, csr(beta_root)?);
+            spec.sparse_fixed = Some(SparseFixedEffects { design, mean, root });
+        }
         for (block, design, readout) in terms {
             spec.terms.push(Term {
                 block: block.0.clone(),
@@ -65,6 +71,17 @@ impl Model {
 
     fn log_marginal(&self, py: Python<'_>, theta: Vec<f64>) -> PyResult<f64> {
         watch(py, Some(1), None, |monitor| outer::log_marginal(&self.0, &theta, &tight(), monitor))
+    }
+
+    fn unshrunk(
+        &self,
+        py: Python<'_>,
+        rows: Vec<usize>,
+        factor: f64,
+        threads: Option<usize>,
+    ) -> PyResult<Option<(Vec<f64>, Vec<f64>)>> {
+        let found = watch(py, threads, None, |monitor| unshrunk(&self.0, &rows, factor, monitor))?;
+        Ok(found.map(|found| (found.mode, found.covariance)))
     }
 
     fn gradient(&self, py: Python<'_>, theta: Vec<f64>) -> PyResult<Vec<f64>> {

@@ -1,14 +1,21 @@
 //! Linear functions of the latent vector: the rows of `offset + A x`.
 
+use super::runs::Runs;
 use crate::Result;
-use crate::dense::{add_product, dot};
+use crate::dense::{add_product, column, column_mut, dot};
 use crate::error::require;
-use faer::Mat;
+use crate::simd::vectorised;
+use faer::{Mat, MatRef};
 use sprs::CsMatView;
+use std::array::from_fn;
 use std::ops::Range;
+
+/// The columns of a matrix that one pass over the rows multiplies, which fill a cache line.
+const PANEL: usize = 8;
 
 /// Rows of `A = [Z X]`, sparse in the fields and dense in the coefficients, for `x = (z, beta)`.
 ///
+/// The indicators of a large factor count as part of `Z`, and their coefficients as part of `z`.
 /// The values of `Z` can depend on `theta`, so the products take them as an argument.
 #[derive(Clone, Debug)]
 pub(crate) struct Design {
@@ -21,6 +28,7 @@ pub(crate) struct Design {
     pub n: usize,
     /// The number of entries in every row, if they all have as many.
     regular: Option<usize>,
+    runs: Option<Runs>,
 }
 
 impl Design {
@@ -56,7 +64,17 @@ impl Design {
         let each = total / rows.max(1);
         let regular =
             starts.iter().enumerate().all(|(i, &s)| s as usize == i * each).then_some(each);
-        Ok(Self { dense, starts, columns, values, n, regular })
+        let runs = regular.and_then(|each| Runs::find(&columns, each));
+        Ok(Self { dense, starts, columns, values, n, regular, runs })
+    }
+
+    pub fn has_runs(&self) -> bool {
+        self.runs.is_some()
+    }
+
+    /// The runs of a design that [has them](Self::has_runs).
+    pub fn runs(&self) -> &Runs {
+        self.runs.as_ref().expect("only a design with runs is summed in a square")
     }
 
     pub fn rows(&self) -> usize {
@@ -99,6 +117,9 @@ impl Design {
 
     /// `out += Z z`.
     pub fn add_sparse(&self, values: &[f64], z: &[f64], out: &mut [f64]) {
+        if let Some(runs) = &self.runs {
+            return runs.add(self, values, z, out);
+        }
         self.each_row(
             values,
             0..self.rows(),
@@ -107,6 +128,34 @@ impl Design {
                 out[i] += columns.iter().zip(values).map(|(&c, v)| v * z[c as usize]).sum::<f64>();
             },
         );
+    }
+
+    /// `Z U`, for the first rows of `U`.
+    pub fn sparse_product(&self, values: &[f64], u: MatRef<'_, f64>) -> Mat<f64> {
+        let mut out = Mat::zeros(self.rows(), u.ncols());
+        for first in (0..u.ncols()).step_by(PANEL) {
+            let width = PANEL.min(u.ncols() - first);
+            // Laying a panel out by rows pays only if its rows are read several times each.
+            if width < 3 || values.len() < 4 * self.n {
+                for j in first..first + width {
+                    self.add_sparse(values, column(u, j), out.col_as_slice_mut(j));
+                }
+                continue;
+            }
+            let by_row = |i| from_fn(|k| if k < width { u[(i, first + k)] } else { 0.0 });
+            let panel: Vec<[f64; PANEL]> = (0..self.n).map(by_row).collect();
+            let outs = out.subcols_mut(first, width).col_iter_mut();
+            let mut outs: Vec<_> = outs.map(|out| column_mut(out.as_mat_mut(), 0)).collect();
+            vectorised!(_ => self.each_row(values, 0..self.rows(), #[inline(always)] |i, columns, values| {
+                let mut sum = [0.0; PANEL];
+                for (&c, v) in columns.iter().zip(values) {
+                    let row = &panel[c as usize];
+                    sum = from_fn(|k| sum[k] + v * row[k]);
+                }
+                outs.iter_mut().zip(sum).for_each(|(out, sum)| out[i] = sum);
+            }));
+        }
+        out
     }
 
     /// `out += A x`.
@@ -123,16 +172,19 @@ impl Design {
 
     /// `out += Aᵀ r`.
     pub fn add_transposed(&self, values: &[f64], r: &[f64], out: &mut [f64]) {
-        self.each_row(
-            values,
-            0..self.rows(),
-            #[inline(always)]
-            |i, columns, values| {
-                for (&c, v) in columns.iter().zip(values) {
-                    out[c as usize] += v * r[i];
-                }
-            },
-        );
+        match &self.runs {
+            Some(runs) => runs.add_transposed(self, values, r, out),
+            None => self.each_row(
+                values,
+                0..self.rows(),
+                #[inline(always)]
+                |i, columns, values| {
+                    for (&c, v) in columns.iter().zip(values) {
+                        out[c as usize] += v * r[i];
+                    }
+                },
+            ),
+        }
         for j in 0..self.dense.ncols() {
             out[self.n + j] += dot(self.dense.col_as_slice(j), r);
         }

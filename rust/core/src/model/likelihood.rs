@@ -22,6 +22,12 @@ pub trait Likelihood: Hyperparameters {
         false
     }
 
+    /// `tau`, if the total is `c - tau(theta) sum_i w_i (t_i - eta_i)² / 2` with `c`, `w` and `t`
+    /// free of `theta`. The engine then sums the rows once, and not at each solve.
+    fn common_precision(&self, _theta: &[f64]) -> Option<f64> {
+        None
+    }
+
     /// The terms of the total that do not depend on `eta`. Called once per `theta`.
     fn constant(&self, _theta: &[f64]) -> Result<f64> {
         Ok(0.0)

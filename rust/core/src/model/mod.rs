@@ -4,31 +4,38 @@ mod block;
 pub mod blocks;
 mod cholesky;
 mod coefficients;
+mod condensed;
+mod cost;
 mod definite;
 mod design;
 mod determinant;
 pub mod families;
 mod hyper;
+mod latent_gaussian;
 mod likelihood;
 mod params;
 mod prior;
+mod runs;
+mod spec;
 mod structure;
-mod whole;
 
 #[doc(hidden)]
 pub use block::conditionals;
 pub use block::{Block, NullSpace};
-pub use coefficients::FixedEffects;
+pub use coefficients::{FixedEffects, SparseFixedEffects};
 #[doc(hidden)]
 pub use definite::{Definiteness, definiteness};
 pub use hyper::{Axis, Hyperparameters};
+pub use latent_gaussian::Model;
 pub use likelihood::Likelihood;
 pub(crate) use params::hyperparameters_from;
 pub use params::{Domain, Param, Params};
 pub use prior::Prior;
-pub use whole::{Model, ModelSpec, Scale, Term};
+pub use spec::{ModelSpec, Scale, Term};
 
 use cholesky::Cholesky;
+pub(crate) use condensed::CrossProducts;
 pub(crate) use design::Design;
 pub(crate) use determinant::Determinant;
-pub(crate) use whole::{Arm, Field};
+pub(crate) use latent_gaussian::{Arm, Field};
+pub(crate) use structure::Entry;

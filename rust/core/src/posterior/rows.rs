@@ -33,9 +33,11 @@ impl Rows {
             whole && [0, nodes].contains(&self.values.len()),
             "the rows need all their values at each node"
         );
-        let fixed = MatRef::from_row_major_slice(&self.fixed, rows, p).to_owned();
-        let fixed = if p == 0 { fixed } else { model.coefficients.convert(fixed.as_ref()) };
-        Design::new(fixed, model.n_latent(), &[(0, self.fields.view())])
+        let fixed = MatRef::from_row_major_slice(&self.fixed, rows, p);
+        if p == 0 {
+            return Design::new(fixed.to_owned(), model.design.n, &[(0, self.fields.view())]);
+        }
+        model.design_of(self.fields.view(), model.coefficients.convert(fixed))
     }
 }
 

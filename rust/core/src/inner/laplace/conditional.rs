@@ -194,6 +194,11 @@ impl<'m> Conditional<'m> {
         point.likelihood = self.likelihood(&point.eta, &mut point.slope, &mut point.curvature)?;
         point.value = point.likelihood + self.prior(&point.x, &mut point.gradient);
         design.add_transposed(self.values(), &point.slope, &mut point.gradient);
+        if let Some(products) = &self.model.cross_products {
+            let tau = self.model.common_precision(&self.theta).unwrap_or(f64::NAN);
+            point.curvature[0] = tau;
+            point.value += products.evaluate(self.model, tau, &point.x, &mut point.gradient);
+        }
         if !point.value.is_finite() {
             point.value = f64::NEG_INFINITY;
         }

@@ -2,8 +2,8 @@
 
 use super::conditional::Conditional;
 use super::newton::Solver;
-use crate::dense::add_matrix_product;
-use crate::model::Design;
+use crate::dense::{add_matrix_product, dot};
+use crate::model::{Design, Entry, Model};
 use faer::Mat;
 
 /// The covariance is the selected inverse, which the solver holds, plus `U diag(signs) Uᵀ`.
@@ -37,10 +37,7 @@ impl Covariance {
 
     /// Some rows times `U`.
     pub fn project(&self, rows: &Design, values: &[f64]) -> Mat<f64> {
-        let mut projected = Mat::zeros(rows.rows(), self.signs.len());
-        for j in 0..self.signs.len() {
-            rows.add_sparse(values, self.low.col_as_slice(j), projected.col_as_slice_mut(j));
-        }
+        let mut projected = rows.sparse_product(values, self.low.as_ref());
         add_matrix_product(
             1.0,
             rows.dense.as_ref(),
@@ -50,21 +47,21 @@ impl Covariance {
         projected
     }
 
-    /// `A U` and the units' blocks of `A Σ Aᵀ`, for the design of `conditional`.
+    /// `A U` and the units' blocks of `A Σ Aᵀ`, for the design of `conditional`. The one cell of a
+    /// condensed model holds `tr(Σ G)`.
     pub fn of_predictors(&self, conditional: &Conditional<'_>) -> (Mat<f64>, Vec<f64>) {
         let (model, values) = (conditional.model, conditional.values());
         let projected = self.project(&model.design, values);
-        let mut all = vec![0.0; model.cells()];
-        for (arm, links) in model.arms.iter().zip(&model.structure.links) {
-            let (m, cells, mut k) = (arm.width, &mut all[arm.cells.clone()], 0);
-            model.design.each_pair(arm.rows.clone(), m, |cell, e, f| {
-                let term = values[e] * values[f] * self.sparse[links[k] as usize];
-                let mirror =
-                    if m == 1 { cell } else { cell - cell % (m * m) + cell % m * m + cell / m % m };
-                cells[cell] += term;
-                cells[mirror] += if e == f { 0.0 } else { term };
-                k += 1;
-            });
+        if model.cross_products.is_some() {
+            return (projected, vec![self.trace_of_rows(conditional)]);
+        }
+        let mut all = if model.structure.by_square {
+            self.cells_by_square(model, values)
+        } else {
+            self.cells_by_pairs(model, values)
+        };
+        for arm in &model.arms {
+            let (m, cells) = (arm.width, &mut all[arm.cells.clone()]);
             for (j, sign) in self.signs.iter().enumerate() {
                 let u = &projected.col_as_slice(j)[arm.rows.clone()];
                 if m == 1 {
@@ -77,6 +74,53 @@ impl Covariance {
             }
         }
         (projected, all)
+    }
+
+    /// The selected inverse's share of the cells.
+    fn cells_by_pairs(&self, model: &Model, values: &[f64]) -> Vec<f64> {
+        let mut all = vec![0.0; model.cells()];
+        for (arm, links) in model.arms.iter().zip(model.links()) {
+            let (m, cells, mut k) = (arm.width, &mut all[arm.cells.clone()], 0);
+            model.design.each_pair(arm.rows.clone(), m, |cell, e, f| {
+                let term = values[e] * values[f] * self.sparse[links[k] as usize];
+                let mirror =
+                    if m == 1 { cell } else { cell - cell % (m * m) + cell % m * m + cell / m % m };
+                cells[cell] += term;
+                cells[mirror] += if e == f { 0.0 } else { term };
+                k += 1;
+            });
+        }
+        all
+    }
+
+    /// The same, for a design that is summed in a dense square.
+    fn cells_by_square(&self, model: &Model, values: &[f64]) -> Vec<f64> {
+        let (design, n) = (&model.design, model.design.n);
+        let (mut square, mut cells) = (vec![0.0; n * n], vec![0.0; model.cells()]);
+        for &Entry { row, column, slot } in &model.structure.entries {
+            let times = if row == column { 1.0 } else { 2.0 };
+            square[row as usize * n + column as usize] = times * self.sparse[slot as usize];
+        }
+        design.runs().quadratic_forms(design, values, &square, &mut cells);
+        cells
+    }
+
+    /// `tr(Σ G)` for `H = Q + P + tau G`, where `P` is the coefficients' prior precision. It follows
+    /// from `tr(Σ H)`, which is the number of free directions.
+    fn trace_of_rows(&self, conditional: &Conditional<'_>) -> f64 {
+        let (model, prior) = (conditional.model, &conditional.model.coefficients);
+        let first = model.n_latent();
+        let mut trace = dot(&self.on_prior(conditional), &conditional.q);
+        for (&slot, root) in model.structure.diagonal[first..].iter().zip(&prior.diagonal) {
+            trace += root * root * self.sparse[slot as usize];
+        }
+        for (j, sign) in self.signs.iter().enumerate() {
+            let white = prior.times_root(&self.low.col_as_slice(j)[first..]);
+            trace += sign * dot(&white, &white);
+        }
+        let constraints = self.signs.iter().filter(|&&sign| sign < 0.0).count();
+        let tau = model.common_precision(&conditional.theta).unwrap_or(f64::NAN);
+        ((model.len() - constraints) as f64 - trace) / tau
     }
 
     /// The covariance at each position of `Q`, such that its dot product with `Q` is `tr(Σ Q)`.

@@ -59,7 +59,7 @@ impl Gaussian {
     pub fn new(model: &Model, hessian: &Hessian) -> Self {
         Self {
             factor: Factor::new(&model.structure.symbolic),
-            border: Mat::zeros(model.n_latent(), hessian.width()),
+            border: Mat::zeros(model.design.n, hessian.width()),
             projection: Update::none(),
             release: Update::none(),
             corner: Cholesky::empty(),

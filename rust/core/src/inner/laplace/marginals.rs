@@ -176,7 +176,7 @@ impl Readers {
         let (design, own) = (&model.design, solver.conditional.values());
         // The covariance of each entry's coordinate with the entry's predictor.
         let mut cross = vec![0.0; own.len()];
-        for (arm, links) in model.arms.iter().zip(&model.structure.links) {
+        for (arm, links) in model.arms.iter().zip(model.links()) {
             let (m, mut k) = (arm.width, 0);
             design.each_pair(arm.rows.clone(), m, |cell, e, f| {
                 if m == 1 || cell % m == cell / m % m {

@@ -1,6 +1,7 @@
 //! The inner problem at one `theta`: the mode of the latent vector and the Gaussian around it.
 
 mod anchor;
+mod condense;
 mod conditional;
 mod covariance;
 mod expansion;
@@ -13,9 +14,11 @@ mod newton;
 mod remainder;
 mod space;
 mod target;
+mod unshrunk;
 
 pub use marginals::Moments;
 pub use newton::{Outcome, Status};
+pub use unshrunk::{Unshrunk, unshrunk};
 
 pub(crate) use anchor::Anchor;
 pub(crate) use expansion::{Expansion, SecondOrder};

@@ -31,7 +31,13 @@ pub(crate) struct Target<'m> {
 }
 
 impl<'m> Target<'m> {
+    /// A Gaussian model is condensed, so its solvers hold no predictor.
     pub fn new(model: &'m Model, control: &'m Control, monitor: &'m Monitor) -> Result<Self> {
+        Self::on_rows(model.condensed(monitor)?, control, monitor)
+    }
+
+    /// A target whose solvers hold every fitted row.
+    pub fn on_rows(model: &'m Model, control: &'m Control, monitor: &'m Monitor) -> Result<Self> {
         control.check()?;
         let space = Space::new(model.axes());
         Ok(Self {

@@ -89,7 +89,7 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     } else {
         2 * target.affordable(3e5, if spread < 0.2 { 2 } else { 4 }, 8)
     };
-    let (most, width) = (target.affordable(3e7, 32, 96), d + model.n_coefficients());
+    let (most, width) = (target.affordable(3e7, 32, 96), d + model.coefficients.n_dense());
     let (mut samples, mut places): (Vec<Vec<Vec<f64>>>, Vec<Vec<f64>>) = Default::default();
     let (mut mean, errors) = loop {
         let first = samples.len();
@@ -156,7 +156,7 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     let mut shift = vec![0.0; model.len()];
     if let Some(gaussian) = target.anchor.as_ref().and_then(|anchor| anchor.gaussian.as_ref()) {
         let mut white = vec![0.0; model.len()];
-        white[model.n_latent()..].copy_from_slice(&mean[d..]);
+        white[model.design.n..].copy_from_slice(&mean[d..]);
         gaussian.colour(&mut white, &mut shift);
     }
     let tilt = product(frame.whitening.inverse.transpose(), &mean[..d]);
@@ -178,7 +178,7 @@ fn chain(
     at: &[f64],
     rng: &mut Stream,
 ) -> Result<Vec<Vec<f64>>> {
-    let (model, d, n) = (target.model, target.dim(), target.model.n_latent());
+    let (model, d, n) = (target.model, target.dim(), target.model.design.n);
     if !target.value(solver, at)?.is_finite() {
         return Ok(Vec::new());
     }

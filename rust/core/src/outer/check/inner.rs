@@ -80,7 +80,7 @@ pub(crate) fn probe(target: &Target<'_>, theta: &[f64], skews: &[f64]) -> Result
                 Probe { index, skew: 0.0, k: f64::NAN, efficiency: 1.0, ess: DRAWS as f64 };
             if let Some(expansion) = &expansion {
                 let (rows, row) =
-                    if index < p { (&coefficients, index) } else { (&model.readout, index - p) };
+                    if index < p { (&coefficients, index) } else { (&*model.readout, index - p) };
                 let (e, variance) = response(solver, rows, &rows.values, row);
                 let e: Vec<f64> = e
                     .iter()
@@ -114,7 +114,7 @@ fn contested(solver: &Solver<'_>) -> usize {
         return 0;
     }
     // Per effect: its observations, those that dissent, and the least distance to one of those.
-    let mut tally = vec![(0, 0, f64::INFINITY); model.n_latent()];
+    let mut tally = vec![(0, 0, f64::INFINITY); model.design.n];
     for arm in model.arms.iter().filter(|arm| arm.width == 1) {
         for (row, w) in arm.rows.clone().zip(&point.curvature[arm.cells.clone()]) {
             for entry in model.design.row(row) {

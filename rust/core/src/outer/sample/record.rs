@@ -83,7 +83,7 @@ impl Record {
             }
             _ => self.kept.push((position, model.natural(x.to_vec()))),
         }
-        let beta = crate::dense::product(model.coefficients.basis.as_ref(), &x[n..]);
+        let beta = model.coefficients.natural(&x[n..]);
         let effects: Vec<f64> = watched(model).iter().map(|&k| self.effects[k]).collect();
         self.trace.push(model, theta, &beta, &effects)
     }

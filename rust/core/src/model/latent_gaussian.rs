@@ -1,112 +1,41 @@
-//! A whole model: `eta = offset + X beta + sum_k Z_k z_k`, with its priors and likelihoods.
+//! A latent Gaussian model: `eta = offset + X beta + sum_k Z_k z_k`, with its priors and likelihoods.
 
-use super::coefficients::{Coefficients, FixedEffects};
+use super::coefficients::{Coefficients, Columns};
+use super::condensed::CrossProducts;
 use super::design::Design;
 use super::determinant::{Determinant, log_gram};
 use super::structure::Structure;
-use super::{Axis, Block, Hyperparameters, Likelihood, NullSpace, Param, Params};
+use super::{Axis, Block, Hyperparameters, Likelihood, ModelSpec, NullSpace, Params, Scale, Term};
 use crate::Result;
 use crate::error::require;
 use crate::sparse::Layout;
 use faer::Mat;
-use sprs::CsMat;
+use sprs::{CsMat, CsMatView};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 /// The most numbers that the dense columns (coefficients, constraints and pins) may hold.
 const MAX_BORDER: usize = 500_000_000;
 
-/// A latent block and the way in which the predictors read it.
-#[derive(Clone)]
-pub struct Term {
-    /// The field.
-    pub block: Arc<dyn Block>,
-    /// Predictors by latent coordinates, in CSR.
-    pub design: CsMat<f64>,
-    /// The linear functions of the field that a fit summarises, in CSR.
-    pub readout: CsMat<f64>,
-}
-
-impl Term {
-    /// Predictor `i` reads coordinate `index[i]`, and every coordinate is summarised.
-    pub fn indexed(block: Arc<dyn Block>, index: &[usize]) -> Result<Self> {
-        let (rows, n) = (index.len(), block.pattern().n());
-        require!(index.iter().all(|&i| i < n), "an index is outside a block of {n} coordinates");
-        let design = CsMat::new((rows, n), (0..=rows).collect(), index.to_vec(), vec![1.0; rows]);
-        Ok(Self { block, design, readout: CsMat::eye(n) })
-    }
-}
-
-/// An estimated multiplier of one term in some rows, by which arms share a field.
-#[derive(Clone, Debug)]
-pub struct Scale {
-    /// The multiplier and its prior.
-    pub param: Param,
-    /// The position of the term.
-    pub term: usize,
-    /// The predictors that it applies to.
-    pub rows: Range<usize>,
-}
-
-/// The parts of a [`Model`]. Rows are predictors, likelihood after likelihood.
-#[derive(Clone, Default)]
-pub struct ModelSpec {
-    /// The observation models.
-    pub likelihoods: Vec<Arc<dyn Likelihood>>,
-    /// A known part of each predictor, or empty for none.
-    pub offset: Vec<f64>,
-    /// The coefficients.
-    pub fixed: FixedEffects,
-    /// The latent fields.
-    pub terms: Vec<Term>,
-    /// Multipliers of shared fields.
-    pub scales: Vec<Scale>,
-    /// Names for the axes of `theta` in place of their owners' own, or empty.
-    pub names: Vec<String>,
-    /// How the Cholesky factor is stored. The default picks the faster way.
-    pub layout: Option<Layout>,
-}
-
 /// A block at its place in `x`, in the values of `Q` and in `theta`.
+#[derive(Clone)]
 pub(crate) struct Field {
     pub block: Arc<dyn Block>,
     pub latent: Range<usize>,
     pub values: Range<usize>,
     pub theta: Range<usize>,
     pub null: NullSpace,
-    pub determinant: OnceLock<Determinant>,
+    pub determinant: Arc<OnceLock<Determinant>>,
 }
 
 /// A likelihood at its place in `eta`, in the cells of `W` and in `theta`.
+#[derive(Clone)]
 pub(crate) struct Arm {
     pub likelihood: Arc<dyn Likelihood>,
     pub width: usize,
     pub rows: Range<usize>,
     pub cells: Range<usize>,
     pub theta: Range<usize>,
-}
-
-/// Rough times in nanoseconds, from sizes alone, so that choices based on them are reproducible.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Cost {
-    /// One pass over the observations and one solve.
-    pub step: f64,
-    /// Assembling and factorising `H`.
-    pub factor: f64,
-    /// The calls to blocks and likelihoods that cannot run side by side, per `theta`.
-    pub serial: f64,
-}
-
-impl Cost {
-    /// One inner solve from a warm start.
-    pub fn solve(&self) -> f64 {
-        self.arithmetic() + self.serial
-    }
-
-    /// The same without callbacks, so that a model fits alike in whichever language it is written.
-    pub fn arithmetic(&self) -> f64 {
-        4.0 * self.step + 2.0 * self.factor
-    }
 }
 
 /// A latent Gaussian model. It never changes, and threads can share it.
@@ -116,17 +45,21 @@ pub struct Model {
     pub(crate) fields: Vec<Field>,
     pub(crate) arms: Vec<Arm>,
     pub(crate) offset: Vec<f64>,
-    pub(crate) design: Design,
+    pub(crate) design: Arc<Design>,
     pub(crate) coefficients: Coefficients,
     /// The terms' readouts, one below the other.
-    pub(crate) readout: Design,
+    pub(crate) readout: Arc<Design>,
     pub(crate) scales: Params,
     /// The entries of the design that each scale multiplies.
     pub(crate) scaled: Vec<Vec<usize>>,
-    pub(crate) structure: Structure,
+    pub(crate) structure: Arc<Structure>,
     /// `log |C Cᵀ|` of all constraints.
     pub(crate) log_gram: f64,
-    axes: Vec<Axis>,
+    /// What stands for the rows, in a model that has been condensed.
+    pub(crate) cross_products: Option<CrossProducts>,
+    /// That twin of this model, once it has been asked for.
+    pub(crate) twin: OnceLock<Option<Box<Model>>>,
+    pub(super) axes: Vec<Axis>,
 }
 
 /// The next `len` places after `end`, which moves past them.
@@ -166,7 +99,7 @@ impl Model {
                 values,
                 theta,
                 null,
-                determinant: OnceLock::new(),
+                determinant: Arc::default(),
             });
         }
         for likelihood in spec.likelihoods {
@@ -192,21 +125,17 @@ impl Model {
             offset.len() == rows && offset.iter().all(|v| v.is_finite()),
             "the offset must be {rows} finite numbers"
         );
-        let border = spec.fixed.mean.len()
-            + fields.iter().map(|f| f.null.constraints.len() + f.null.pins.len()).sum::<usize>();
-        require!(
-            border * (n.max(rows) + border) <= MAX_BORDER,
-            "{border} coefficients and constraints over {} rows or effects pass the limit of {MAX_BORDER} dense numbers; write a factor of many levels as an iid block",
-            n.max(rows)
-        );
-        let (coefficients, dense) = Coefficients::new(&spec.fixed, rows)?;
-        let parts: Vec<_> = fields
-            .iter()
-            .zip(&spec.terms)
-            .map(|(f, t)| (f.latent.start, t.design.view()))
-            .collect();
-        let design = Design::new(dense, n, &parts)?;
-        let readout = stack_readouts(&spec.terms, n)?;
+        let check_border = |p| check_border(&fields, p, rows);
+        let (coefficients, columns) = match &spec.sparse_fixed {
+            Some(fixed) => Coefficients::from_sparse(fixed, rows, check_border)?,
+            None => {
+                check_border(spec.fixed.mean.len())?;
+                Coefficients::new(&spec.fixed, rows)?
+            }
+        };
+        let parts = fields.iter().zip(&spec.terms).map(|(f, t)| (f.latent.start, t.design.view()));
+        let design = side_by_side(parts.collect(), n, columns)?;
+        let readout = stack_readouts(&spec.terms, design.n)?;
         let mut scaled = Vec::new();
         for Scale { term, rows: within, .. } in &spec.scales {
             require!(
@@ -228,20 +157,46 @@ impl Model {
             fields,
             arms,
             offset,
-            design,
+            design: Arc::new(design),
             coefficients,
-            readout,
+            readout: Arc::new(readout),
             scales,
             scaled,
-            structure,
+            structure: Arc::new(structure),
             log_gram,
+            cross_products: None,
+            twin: OnceLock::new(),
             axes,
         })
+    }
+
+    /// This model under another prior of its coefficients. The large parts are shared.
+    pub(crate) fn with_coefficients(&self, coefficients: Coefficients) -> Self {
+        Self {
+            fields: self.fields.clone(),
+            arms: self.arms.clone(),
+            offset: self.offset.clone(),
+            design: self.design.clone(),
+            coefficients,
+            readout: self.readout.clone(),
+            scales: self.scales.clone(),
+            scaled: self.scaled.clone(),
+            structure: self.structure.clone(),
+            log_gram: self.log_gram,
+            cross_products: self.cross_products.clone(),
+            twin: OnceLock::new(),
+            axes: self.axes.clone(),
+        }
     }
 
     /// The coordinates of `theta`.
     pub fn axes(&self) -> &[Axis] {
         &self.axes
+    }
+
+    /// The axes' starting values.
+    pub(crate) fn initial_theta(&self) -> Vec<f64> {
+        self.axes.iter().map(|axis| axis.init).collect()
     }
 
     /// The number of hyperparameters.
@@ -256,7 +211,7 @@ impl Model {
 
     /// The number of latent coordinates in all blocks.
     pub fn n_latent(&self) -> usize {
-        self.design.n
+        self.design.n - self.coefficients.n_sparse()
     }
 
     fn owners(&self) -> impl Iterator<Item = (&dyn Hyperparameters, Range<usize>)> {
@@ -324,12 +279,23 @@ impl Model {
 
     /// The coefficients as linear functions of `x`.
     pub(crate) fn coefficient_rows(&self) -> Result<Design> {
-        Design::new(self.coefficients.basis.clone(), self.n_latent(), &[])
+        let columns = self.coefficients.convert_sparse(CsMat::eye(self.n_coefficients()).view());
+        side_by_side(Vec::new(), self.n_latent(), columns)
+    }
+
+    /// Rows that read the fields by `fields` and the coefficients by `columns`.
+    pub(crate) fn design_of(&self, fields: CsMatView<'_, f64>, columns: Columns) -> Result<Design> {
+        side_by_side(vec![(0, fields)], self.n_latent(), columns)
+    }
+
+    /// Per arm, the place in `H` of each pair that [`Design::each_pair`] visits.
+    pub(crate) fn links(&self) -> &[Vec<u32>] {
+        if self.rows() == 0 { &[] } else { self.structure.links(&self.design, &self.arms) }
     }
 
     /// A latent vector with its coefficients in the caller's own coordinates.
     pub(crate) fn natural(&self, mut x: Vec<f64>) -> Vec<f64> {
-        let beta = crate::dense::product(self.coefficients.basis.as_ref(), &x[self.n_latent()..]);
+        let beta = self.coefficients.natural(&x[self.n_latent()..]);
         x[self.n_latent()..].copy_from_slice(&beta);
         x
     }
@@ -351,29 +317,29 @@ impl Model {
     pub(crate) fn is_quadratic(&self) -> bool {
         self.arms.iter().all(|arm| arm.likelihood.is_quadratic() || arm.rows.is_empty())
     }
+}
 
-    pub(crate) fn cost(&self) -> Cost {
-        let Structure { symbolic, prior, links, .. } = &self.structure;
-        let (rows, entries) = (self.rows() as f64, self.design.values.len() as f64);
-        let (n, nnz, p) =
-            (self.n_latent() as f64, symbolic.nnz() as f64, self.n_coefficients() as f64);
-        let border =
-            p + self.fields.iter().map(|field| 2.0 * field.null.pins.len() as f64).sum::<f64>();
-        let links = links.iter().map(Vec::len).sum::<usize>() as f64;
-        let pass = rows * (2.0 + 0.4 * p) + 1.5 * entries + 2.0 * prior.len() as f64;
-        let assembly = 1.5 * links + p * (0.5 * entries + 0.05 * p * rows);
-        let calls: f64 = self.arms.iter().map(|arm| arm.likelihood.overhead()).sum();
-        Cost {
-            step: 500.0 + pass + 1.2 * nnz + n * (4.0 + 0.5 * border),
-            factor: 1000.0
-                + assembly
-                + 0.08 * symbolic.flops()
-                + nnz * (3.0 + 0.3 * border)
-                + n * (8.0 + 0.05 * border * border),
-            serial: 4.0 * calls
-                + self.fields.iter().map(|field| field.block.overhead()).sum::<f64>(),
-        }
-    }
+/// Refuses a dense border, of `p` coefficients and the fields' null spaces, that is too large.
+fn check_border(fields: &[Field], p: usize, rows: usize) -> Result<()> {
+    let null = fields.iter().map(|field| field.null.constraints.len() + field.null.pins.len());
+    let border = p + null.sum::<usize>();
+    let length = rows.max(fields.last().map_or(0, |field| field.latent.end));
+    require!(
+        border * (length + border) <= MAX_BORDER,
+        "{border} coefficients and constraints over {length} rows or effects pass the limit of {MAX_BORDER} dense numbers; write a factor of many levels as an iid block"
+    );
+    Ok(())
+}
+
+/// The design whose sparse part is `parts`, over `n_latent` columns, and then the sparse `columns`.
+fn side_by_side(
+    parts: Vec<(usize, CsMatView<'_, f64>)>,
+    n_latent: usize,
+    Columns { sparse, dense }: Columns,
+) -> Result<Design> {
+    let mut parts: Vec<_> = parts.iter().map(|(first, part)| (*first, part.view())).collect();
+    parts.extend((sparse.cols() > 0).then(|| (n_latent, sparse.view())));
+    Design::new(dense, n_latent + sparse.cols(), &parts)
 }
 
 fn stack_readouts(terms: &[Term], n: usize) -> Result<Design> {
