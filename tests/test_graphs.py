@@ -109,7 +109,7 @@ def test_unmatched_labels(graph, index, message):
 def test_files(tmp_path, text, first):
     ids = list(range(first, first + 4))
     (tmp_path / "map").write_bytes(text.format(*ids).encode())
-    graph = nl.read_graph(tmp_path / "map")
+    graph = nl.read_graph(tmp_path / "map", first=None if first else 0)
     assert list(graph.labels) == ids
     np.testing.assert_array_equal(graph.adjacency.toarray(), CHAIN)
 
@@ -123,6 +123,9 @@ def test_files(tmp_path, text, first):
         (b"2\n1 0\n1 0\n", "line 3: region 1 is listed twice"),
         (b"1\nNew Hanover 0\n", "line 2 .* 'Hanover'"),
         (b"", "empty"),
+        (np.array([-1, 2, 1, 1, 2, 2, 1, 1], "<i4").tobytes(), 'binary.*mode="ascii"'),
+        (b"0 3 towns ID\n1 2 1\n2 1 1\n2 3 1\n3 2 1\n1 3 1\n3 1 1\n", "GWT format.*edge table"),
+        (b"from,to\n1,2\n2,1\n2,3\n3,2\n1,3\n3,1\n", "a pair a line"),
         ("1\n1 0".encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -130,6 +133,28 @@ def test_bad_files(tmp_path, content, message):
     (tmp_path / "map").write_bytes(content)
     with pytest.raises(nl.ModelError, match=message):
         nl.read_graph(tmp_path / "map")
+
+
+def test_a_file_that_counts_from_zero_is_questioned(tmp_path):
+    (tmp_path / "map").write_text("2\n0 1 1\n1 1 0\n")
+    with pytest.warns(nl.ModelWarning, match="R-INLA would shift"):
+        assert list(nl.read_graph(tmp_path / "map").labels) == [0, 1]
+    assert list(nl.read_graph(tmp_path / "map", first=1).labels) == [1, 2]
+
+
+def test_the_edges_of_a_networkx_graph():
+    chain = nx.path_graph(NAMES[:3])
+    for edges in (chain.edges, iter(chain.edges), set(chain.edges)):
+        np.testing.assert_array_equal(ordered(as_graph(edges), NAMES[:3]), CHAIN[:3, :3])
+
+
+def test_the_advice_for_a_one_way_libpysal_graph_works():
+    libpysal = pytest.importorskip("libpysal")
+    graph = libpysal.graph.Graph.from_dicts({"a": ["b"], "b": ["a"], "c": ["b"]})
+    with pytest.raises(nl.ModelError, match=r"g\.to_W\(\)\.symmetrize\(\)"):
+        as_graph(graph)
+    found = as_graph(graph.to_W().symmetrize())
+    np.testing.assert_array_equal(ordered(found, list("abc")), CHAIN[:3, :3])
 
 
 def test_other_spellings_of_a_chain_and_an_island():

@@ -34,7 +34,7 @@ from nestlap.fitting.dispatch import fit
 from nestlap.fitting.exact import exact, smc
 from nestlap.fitting.marginal import imh, nuts
 from nestlap.fitting.variational import vi
-from nestlap.graphs import read_graph
+from nestlap.graph_files import read_graph
 from nestlap.model import Model, joint
 
 __all__ = [

@@ -1,16 +1,22 @@
 """Users' columns, of any library or dtype, as checked arrays of numbers or labels."""
 
+import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nestlap._types import Floats
-from nestlap.errors import ModelError
+from nestlap._frames import is_frame as is_frame
+from nestlap._frames import to_pandas
+from nestlap._types import Bools, Floats
+from nestlap.errors import ModelError, ModelWarning
 
 _MISSING_TEXT = ["", "na", "n/a", "nan", "null", "none"]
+_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
+"""The soft hyphen, the zero-width spaces and the marks of direction."""
 MAX_SIZE = 1e40
 """The largest size of a column, and one over the smallest: its ratios' cubes must be finite."""
 
@@ -58,17 +64,15 @@ def labels(values: Any, what: str) -> "pd.Index[Any]":
 
 def matrix(values: Any, what: str, allow_missing: bool = False) -> tuple[Floats, list[str] | None]:
     """A table as a new array of finite floats, rows by columns, and its column names if any."""
-    if is_frame(values):
+    values = to_pandas(values)
+    if isinstance(values, pd.DataFrame):
         names = [str(name) for name in values.columns]
-        if isinstance(values, pd.DataFrame):
-            if len(values) < 10_000:  # Reading column by column costs more than the numbers do.
-                array = values.to_numpy()
-                plain = array.dtype.kind in "fiub" and not any(map(_is_categorical, values.dtypes))
-                if plain and np.isfinite(array).all():
-                    return np.array(array, np.float64, order="C"), names
-            columns = [column for _, column in values.items()]
-        else:
-            columns = [values[name] for name in values.columns]
+        if len(values) < 10_000:  # Reading column by column costs more than the numbers do.
+            array = values.to_numpy()
+            plain = array.dtype.kind in "fiub" and not any(map(_is_categorical, values.dtypes))
+            if plain and np.isfinite(array).all():
+                return np.array(array, np.float64, order="C"), names
+        columns = [column for _, column in values.items()]
         return _stacked(
             zip(names, columns, strict=True), (len(values), len(names)), what, allow_missing
         ), names
@@ -95,6 +99,7 @@ def matrix(values: Any, what: str, allow_missing: bool = False) -> tuple[Floats,
 
 def _amounts(column: Any, what: str, allow_missing: bool) -> Floats:
     """A table's column of numbers. Categories are not amounts, even when numbers label them."""
+    column = to_pandas(column)
     if _is_categorical(getattr(column, "dtype", None)):
         raise ModelError(
             f"{what} is categorical. Code it with pd.get_dummies or use a formula, or convert it "
@@ -104,9 +109,9 @@ def _amounts(column: Any, what: str, allow_missing: bool) -> Floats:
 
 
 def _is_categorical(dtype: Any) -> bool:
-    """Whether a dtype of pandas, Polars or Arrow is one of categories."""
-    kind = type(getattr(dtype, "pyarrow_dtype", dtype)).__name__
-    return kind in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
+    """Whether a dtype is one of categories, held by pandas or by Arrow."""
+    arrow = getattr(dtype, "pyarrow_dtype", None)
+    return isinstance(dtype, pd.CategoricalDtype) or hasattr(arrow, "index_type")
 
 
 def _stacked(
@@ -137,6 +142,7 @@ def check_size(values: Floats, *names: str) -> None:
 
 def take(values: Any, rows: Any) -> Any:
     """Some rows of any column or table, by position."""
+    values = to_pandas(values)
     if isinstance(values, pd.Series | pd.DataFrame):
         return values.iloc[rows]
     if isinstance(values, list | tuple | range):
@@ -144,9 +150,17 @@ def take(values: Any, rows: Any) -> Any:
     return values if values is None or np.isscalar(values) else values[rows]
 
 
-def is_frame(values: Any) -> bool:
-    """Whether `values` is a pandas or Polars data frame."""
-    return isinstance(values, pd.DataFrame) or (_is_polars(values) and hasattr(values, "columns"))
+def gaps(column: "pd.Series[Any]") -> Bools:
+    """Which rows have no value: a null, blank text, or a word such as NA among numbers."""
+    missing: Bools = column.isna().to_numpy()
+    if column.dtype.kind != "O" or pd.api.types.infer_dtype(column) not in ("string", "mixed"):
+        return missing
+    codes, distinct = pd.factorize(column.astype(str))
+    words = pd.Index(distinct).str.strip().str.lower()
+    absent = words.isin(_MISSING_TEXT)
+    if pd.isna(pd.to_numeric(words[~absent].to_numpy(), errors="coerce")).any():
+        absent = words == ""  # Among words, "NA" and "none" may be labels.
+    return np.asarray(missing | np.append(absent, True)[codes])
 
 
 def row_labels(values: Any) -> "pd.Index[Any] | None":
@@ -156,15 +170,11 @@ def row_labels(values: Any) -> "pd.Index[Any] | None":
 
 def series(values: Any, what: str) -> "pd.Series[Any]":
     """Any one column as a pandas Series, unchecked."""
+    values = to_pandas(values)
+    if isinstance(values, pd.DataFrame) and len(values.columns) == 1:
+        values = values.iloc[:, 0]
     if isinstance(values, pd.Series):
         return _without_arrow(values)
-    if is_frame(values) and len(values.columns) == 1:
-        return series(values[values.columns[0]], what)
-    if _is_polars(values) and not is_frame(values):
-        column = pd.Series(values.to_numpy(), name=values.name or None)
-        if type(values.dtype).__name__ == "Enum":
-            return column.astype(pd.CategoricalDtype(values.dtype.categories.to_list()))
-        return column.astype("category") if type(values.dtype).__name__ == "Categorical" else column
     if isinstance(values, pd.MultiIndex):
         values = values.to_flat_index()
     if isinstance(values, np.ndarray) and values.shape[1:] == (1,):
@@ -185,8 +195,16 @@ def shown(label: Any) -> str:
 
 
 def spelling(label: Any) -> str:
-    """A label as a reader sees it, whatever its kinds of space or the coding of its accents."""
-    return " ".join(unicodedata.normalize("NFC", str(label)).split())
+    """A label as a reader sees it, whatever its spaces, its width or the coding of its accents."""
+    text = str(label)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text.translate(_INVISIBLE))
+    return " ".join(text.split())
+
+
+def folded(text: str) -> str:
+    """A spelling without its case, or the zeros that pad a whole number."""
+    return re.sub(r"^0+(?=\d+$)", "", text) if text.startswith("0") else text.casefold()
 
 
 def listed(items: Iterable[Any], limit: int = 5) -> str:
@@ -213,10 +231,6 @@ def _without_arrow(column: "pd.Series[Any]") -> "pd.Series[Any]":
     array: Any = column.array
     converted = array.__arrow_array__().to_pandas(date_as_object=False)
     return pd.Series(converted.array, column.index, name=column.name)
-
-
-def _is_polars(values: Any) -> bool:
-    return type(values).__module__.startswith("polars.")
 
 
 def _plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
@@ -262,7 +276,10 @@ def _parsed(column: "pd.Series[Any]", what: str) -> Floats:
 
 
 def _check_spelling(column: "pd.Series[Any]", what: str) -> None:
-    """Refuses blank labels, and pairs of labels that a reader would take for one."""
+    """Refuses blank labels, and pairs of labels that a reader would take for one.
+
+    Case and padding may carry meaning, as in the genotypes Aa and aa, so they get a warning.
+    """
     try:
         distinct = column.unique().tolist()
     except TypeError:
@@ -275,14 +292,25 @@ def _check_spelling(column: "pd.Series[Any]", what: str) -> None:
         if spellings.setdefault(text, label) is not label:
             raise ModelError(
                 f"{what}: {shown(spellings[text])} and {shown(label)} would be separate levels. "
-                "Give every label the same type, spaces and form of accents."
+                "Give every label the same type, spaces, width and form of accents."
             )
+    firsts: dict[str, Any] = {}
+    for text, label in spellings.items():
+        if (first := firsts.setdefault(folded(text), label)) is not label:
+            warnings.warn(
+                f"{what}: {shown(first)} and {shown(label)} are separate levels, though they "
+                "differ only by case or leading zeros. If they are one, spell them alike.",
+                ModelWarning,
+                stacklevel=2,
+            )
+            break
 
 
 def _bad_rows(values: Any, what: str, bad: Any, problem: str) -> ModelError:
     row, others = int(bad.argmax()), int(bad.sum()) - 1
     label = values.index[row] if isinstance(values, pd.Series) else row
     more = f" (and {others} more)" if others else ""
+    option = "" if problem == "infinite" else ' A formula can do so with missing="drop".'
     return ModelError(
-        f"{what} is {problem} in row {shown(label)}{more}. Give it a value or drop the row."
+        f"{what} is {problem} in row {shown(label)}{more}. Give it a value or drop the row.{option}"
     )

@@ -1,18 +1,16 @@
 """Neighbourhood graphs, from whatever form a user has them in."""
 
-import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nestlap import _columns
+from nestlap import _columns, _frames
 from nestlap._columns import listed, shown
 from nestlap._records import Saved
 from nestlap._types import Ints
@@ -53,14 +51,16 @@ def as_graph(graph: Any) -> Graph:
     """A checked `Graph` from a matrix, mapping, edge table, or libpysal or NetworkX graph."""
     if isinstance(graph, Graph):
         return graph
+    if isinstance(graph, Set | Iterator):  # NetworkX's G.edges is a set, and a mapping too.
+        graph = list(graph)
     if isinstance(graph, Mapping):
         return _from_mapping(graph)
     if hasattr(graph, "adj") and hasattr(graph, "is_directed"):  # NetworkX
         # libpysal marks an island by a loop of weight zero.
         linked = {a: [b for b in to if to[b].get("weight") != 0] for a, to in graph.adj.items()}
         return _from_mapping(linked)
-    if _columns.is_frame(graph):
-        return _from_frame(graph)
+    if _frames.is_frame(graph):
+        return _from_frame(_frames.to_pandas(graph))
     for ids in ("id_order", "unique_ids"):  # libpysal's W and Graph
         if hasattr(graph, ids):
             return _from_matrix(graph.sparse, getattr(graph, ids))
@@ -83,71 +83,6 @@ def _is_edge(entry: Any, count: int) -> bool:
     return isinstance(entry, tuple)
 
 
-def read_graph(path: str | os.PathLike[str]) -> Graph:
-    """Reads a neighbour file in INLA's or the GAL format.
-
-    Both give the number of regions, then each region's id, number of neighbours and neighbours.
-    The ids become the labels: integers if all are written as plain integers, and text otherwise.
-    """
-    try:
-        return parse_graph(Path(path).read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ModelError(f"{path} is not UTF-8 text. Save it with that encoding.") from None
-    except ModelError as error:
-        raise ModelError(f"{path}: {error}") from None
-
-
-def parse_graph(text: str) -> Graph:
-    """The graph in the text of a neighbour file."""
-    split = (re.sub(r"(^|\s)#.*", "", line).split() for line in text.split("\n"))
-    lines = [(number, words) for number, words in enumerate(split, 1) if words]
-    if not lines:
-        raise ModelError("the file is empty.")
-    if lines[0][1][0] == "0" and len(lines[0][1]) > 1:  # GeoDa's header: 0, count, layer, key.
-        lines[0] = (lines[0][0], lines[0][1][1:2])
-    words = [word for _, some in lines for word in some]
-    line = [number for number, some in lines for _ in some]
-
-    def count(at: int, of: str) -> int:
-        if at >= len(words) or not re.fullmatch("[0-9]{1,12}", words[at]):
-            found = f"{words[at]!r:.40}" if at < len(words) else "the end of the file"
-            raise ModelError(
-                f"line {line[min(at, len(line) - 1)]} should give the number of {of}, but has "
-                f"{found}. Fields are separated by spaces, and an id cannot hold one."
-            )
-        return int(words[at])
-
-    n, at = count(0, "regions"), 1
-    records: dict[str, range] = {}
-    while at < len(words):
-        region = words[at]
-        end = at + 2 + count(at + 1, f"neighbours of region {region}")
-        if end > len(words) or (end < len(words) and len(lines) > 1 and line[end] == line[end - 1]):
-            raise ModelError(
-                f"line {line[at]}: region {region} does not list the {words[at + 1]} neighbours "
-                "that it announces. Correct the count or the list."
-            )
-        if region in records:
-            raise ModelError(f"line {line[at]}: region {region} is listed twice. Keep one entry.")
-        records[region], at = range(at + 2, end), end
-    if len(records) != n:
-        raise ModelError(
-            f"line {line[0]} announces {n} regions, but the file lists {len(records)}. "
-            "A region without neighbours needs an entry too, with a count of 0."
-        )
-    for region, others in records.items():
-        for at in others:
-            if words[at] not in records:
-                raise ModelError(
-                    f"line {line[at]}: neighbour {words[at]} of region {region} is not a region "
-                    "of the file. Correct the id, or add its entry."
-                )
-    if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", region) for region in records):
-        ordered = sorted(records, key=int)
-        return _from_mapping({int(r): [int(words[at]) for at in records[r]] for r in ordered})
-    return _from_mapping({r: [words[at] for at in others] for r, others in records.items()})
-
-
 def _from_mapping(graph: Mapping[Any, Any]) -> Graph:
     row = {region: number for number, region in enumerate(graph)}
     pairs = []
@@ -165,15 +100,15 @@ def _from_mapping(graph: Mapping[Any, Any]) -> Graph:
     return _from_matrix(_links(first, second, len(row)), list(row))
 
 
-def _from_frame(frame: Any) -> Graph:
+def _from_frame(frame: pd.DataFrame) -> Graph:
     """A labelled square matrix, or an edge table with an optional third column of weights."""
-    names, index = list(frame.columns), _columns.row_labels(frame)
+    names, index = list(frame.columns), frame.index
     if len(frame) == len(names):
         column = {str(name): number for number, name in enumerate(names)}
-        if index is not None and set(map(str, index)) == set(column):
+        if set(map(str, index)) == set(column):
             order = [column[str(label)] for label in index]
             return _from_matrix(_columns.matrix(frame, "graph")[0][:, order], index)
-        if len(names) > 3 and (index is None or isinstance(index, pd.RangeIndex)):
+        if len(names) > 3 and isinstance(index, pd.RangeIndex):
             return _from_matrix(frame, names)
     if len(names) != 2 and (len(names) != 3 or str(names[2]).lower() not in ("weight", "weights")):
         raise ModelError(
@@ -236,7 +171,8 @@ def _from_matrix(weights: Any, labels: Any = None) -> Graph:
         a, b = (shown(regions[end[0]]) for end in (links > links.T).nonzero())
         raise ModelError(
             f"graph: {a} has {b} as a neighbour, but {b} does not have {a}. List every pair both "
-            "ways: for a matrix W use (W + W.T) > 0, and for libpysal weights w.symmetrize()."
+            "ways: for a matrix W use (W + W.T) > 0, for libpysal's W use w.symmetrize(), and for "
+            "its Graph g.to_W().symmetrize()."
         )
     return Graph(links, regions.rename(None))
 

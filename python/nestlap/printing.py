@@ -19,7 +19,7 @@ def as_text(fit: Result) -> str:
     )
     table = fit.summary()
     lines = [f"{fit.method}: {arms}"]
-    lines += [f"{block.name}: {len(block.levels):,} effects" for block in fit.model.blocks]
+    lines += _remarks(fit)
     if len(table):
         lines += ["", table.apply(_digits, axis=1).to_string()]
     if priors := fit.model.priors():
@@ -36,7 +36,7 @@ def as_html(fit: Result) -> str:
         f"{arm.observed.sum():,} {arm.family.name} observations of {arm.name}"
         for arm in fit.model.arms
     ]
-    sizes += [f"{block.name}: {len(block.levels):,} effects" for block in fit.model.blocks]
+    sizes += _remarks(fit)
     pieces = [f"<p><b>{escape(fit.method)}</b><br>{escape('; '.join(sizes))}</p>"]
     if len(table):
         pieces.append(_table(table.apply(_digits, axis=1)))
@@ -51,6 +51,16 @@ def as_html(fit: Result) -> str:
     pieces.append(f'<p style="{style}">{"<br>".join([f"<b>{verdict}</b>", *lines])}</p>')
     # The classes keep MathJax from reading a label's dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
+
+
+def _remarks(fit: Result) -> list[str]:
+    """The rows that were dropped, and the size of each block."""
+    remarks = [
+        f"{arm.name}: {arm.n_dropped:,} row{'s' * (arm.n_dropped > 1)} dropped for missing values"
+        for arm in fit.model.arms
+        if arm.n_dropped
+    ]
+    return remarks + [f"{block.name}: {len(block.levels):,} effects" for block in fit.model.blocks]
 
 
 def _table(frame: pd.DataFrame) -> str:

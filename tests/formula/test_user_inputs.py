@@ -158,10 +158,10 @@ def test_a_level_in_another_type_is_matched_or_refused(group):
     refused = [("code", new.k), ("k", new.code), ("instant", new.day), ("flag", 1 * new.flag)]
     for name, values in [*refused, ("month", new.day)]:
         fit = fitted(f"y ~ (1 | {group.format(name).replace('flag:', 'k:')})", d)
-        with pytest.raises(nl.ModelError, match="is not the fitted level"):
+        with pytest.raises(nl.ModelError, match=r"is not the fitted level|but has none"):
             fit.predict(new.assign(**{name: values}))
     fit = fitted(f"y ~ (1 | {group.format('code')})", d)
-    assert_allclose(fit.predict(new.assign(code=77)), fit.predict(new.assign(code="01")))
+    assert_allclose(fit.predict(new.assign(code=77)), fit.predict(new.assign(code="07")))
 
 
 def test_a_mean_that_a_far_tail_rules_is_flagged():
@@ -228,7 +228,7 @@ def test_surv_gives_the_events():
     ("make", "message"),
     [
         (lambda: model("y ~ s(x, z)"), "column 'z' stands where.*matern or kronecker"),
-        (lambda: model("y ~ matern(x, z, t)"), "column 't' stands where"),
+        (lambda: model("y ~ matern(x, z, k, t)"), "column 't' stands where"),
         (lambda: model("y ~ ar1(t, sd_prior=z)"), "column 'z' stands where"),
         (lambda: nl.rw2(D.t, D.k), "column 'k' stands where"),
         (lambda: nl.slopes(D.t, D.x, D.z.to_numpy()), "a column stands where"),

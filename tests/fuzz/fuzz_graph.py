@@ -8,7 +8,7 @@ WORDS = ["0", "1", "2", "3", "01", "-1", "a", "é", "#", " ", " ", "\t", "\n", "
 def check(text):
     """Any text gives a valid graph or a ModelError."""
     from nestlap import ModelError
-    from nestlap.graphs import parse_graph
+    from nestlap.graph_files import parse_graph
 
     try:
         graph = parse_graph(text)

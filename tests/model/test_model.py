@@ -112,7 +112,7 @@ def test_a_linear_year_beside_its_walk():
     year = np.arange(1990, 1990 + N)
     with pytest.warns(ModelWarning, match="'t' .* collinear with 'year'"):
         nl.Model(D.y, X.assign(year=year), nl.rw2(year, name="t"), family="poisson")
-    for block in (nl.rw1(year), nl.rw2(year, cyclic=True), nl.rw2(D.g)):
+    for block in (nl.rw1(year), nl.rw2(year, period=30), nl.rw2(D.g)):
         nl.Model(D.y, X.assign(year=year), block, family="poisson")
 
 

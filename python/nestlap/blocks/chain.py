@@ -12,6 +12,7 @@ from scipy import sparse
 from nestlap._types import Bools, Floats, Ints
 from nestlap.blocks._matrices import picking
 from nestlap.blocks.builtin import Indexed, check_options
+from nestlap.blocks.index_checks import check_date_codes, check_whole_cycle
 from nestlap.blocks.timeline import Timeline, ordered_categories, read_times, timeline_of
 from nestlap.blocks.unseen import Unseen
 from nestlap.errors import ModelError
@@ -63,6 +64,7 @@ class Chain(Indexed):
 
     def _place(self, *columns: Any) -> None:
         self.codes, self.levels = read_times(self._labels(columns[0]), self.term, self.categories)
+        check_date_codes(self.levels, self.term)
         self.timeline, self.period = self._timeline(), 0.0
         places = self._positions(self.levels)
         if self.length is not None:
@@ -71,6 +73,7 @@ class Chain(Indexed):
             self.period = float(len(self.categories.origin))
         elif self.cyclic:
             self.period = float(places[-1] + self._last_gap(places))
+            check_whole_cycle(self.levels, self.period * self.timeline.step, self.term)
         self.period = float(self._snapped(self.period))
         if self.cyclic and not self.period:
             raise ModelError(f"{self.term}: period must be a positive length of one step or more.")

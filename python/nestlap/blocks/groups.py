@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nestlap import _columns, _core
 from nestlap._columns import listed
-from nestlap._factors import find_levels
+from nestlap._factors import check_rounding, find_levels
 from nestlap._types import Bools, Floats, Ints
 from nestlap.blocks._matrices import picking
 from nestlap.blocks.base import Projection
@@ -33,6 +33,7 @@ class Iid(Indexed):
 
     def _place(self, *columns: Any) -> None:
         self.codes, self.levels = sorted_levels(self._labels(columns[0]))
+        check_rounding(self.levels, self.term)
 
     def _field(self) -> _core.Block:
         return _core.iid(len(self.levels), *self._specs())
@@ -84,6 +85,7 @@ class Slopes(Indexed):
 
     def _place(self, *columns: Any) -> None:
         self.codes, self.groups = sorted_levels(self._labels(columns[0]))
+        check_rounding(self.groups, self.term)
         self.Z, names = self._table(columns[1], len(self.codes))
         self.terms = self.terms or names or [str(j) for j in range(self.Z.shape[1])]
         if not self.terms or len(set(self.terms)) < len(self.terms):

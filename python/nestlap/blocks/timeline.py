@@ -98,11 +98,10 @@ def read_times(
 def ordered_categories(index: Any, term: str) -> Timeline | None:
     """The timeline of an ordered categorical column whose categories are not times themselves."""
     dtype = _columns.series(index, term).dtype
-    if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind not in "iufmM":
-        is_enum = type(getattr(index, "dtype", None)).__name__ == "Enum"
-        if (dtype.ordered or is_enum) and not isinstance(dtype.categories, pd.PeriodIndex):
-            return Timeline(dtype.categories, "category")
-    return None
+    if not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered):
+        return None
+    times = dtype.categories.dtype.kind in "iufmM" or isinstance(dtype.categories, pd.PeriodIndex)
+    return None if times else Timeline(dtype.categories, "category")
 
 
 def timeline_of(times: Any, calendar: bool = True) -> Timeline:

@@ -1,8 +1,9 @@
 """The columns that formulaic's terms stand for, coded alike at the fitted rows and at new ones."""
 
+import ast
 import math
-from dataclasses import dataclass
-from functools import lru_cache, reduce
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,21 @@ import pandas as pd
 
 from nestlap import _columns
 from nestlap._columns import listed, shown
-from nestlap._factors import find_levels, is_factor
+from nestlap._factors import check_rounding, find_levels, is_factor
 from nestlap._records import Saved
 from nestlap._types import Floats
 from nestlap.errors import ModelError
-from nestlap.formula.expression import Expression, Scope
+from nestlap.formula.expression import Expression
+from nestlap.formula.operators import Terms, expand
+from nestlap.formula.scope import Scope
+from nestlap.formula.trees import syntax
 
 MAX_LEVELS = 5000
 """The most levels that a fixed factor may have, since its columns are dense."""
+MAX_COLUMNS = 10_000
+"""The most coefficients of a predictor, whose prior is a dense square matrix."""
 MAX_CELLS = 500_000_000
 """The most rows times columns of the fixed terms, which is all that the core would take."""
-
-Terms = list[list[tuple[str, str]]]
-"""Each term's factors, as formulaic's text and kind: "lookup", "python" or "literal"."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +42,7 @@ class Design(Saved):
     @classmethod
     def parse(cls, text: str, columns: tuple[str, ...] = ()) -> "Design":
         """The terms of `text`, in which a dot stands for `columns`."""
-        terms = parse_terms(text, columns)
+        terms = expand(text, columns)
         factors = {
             name: Expression(f"Q({name!r})" if kind == "lookup" else name)
             for term in terms
@@ -48,10 +51,20 @@ class Design(Saved):
         }
         return cls(terms, factors, {})
 
+    def with_factor(self, factor: Expression) -> "Design":
+        """These terms and one more."""
+        name = ast.unparse(syntax(factor.source))
+        terms = [*self.terms, [(name, "python")]]
+        return replace(self, terms=terms, factors={**self.factors, name: Expression(factor.source)})
+
     def columns(self, scope: Scope) -> tuple[Floats, list[str]]:
         """The matrix at the scope's rows, and its columns' names."""
         n = len(scope.table.index)
-        values = {name: self._factor(name, scope) for name in self.factors}
+        read = {name: factor.read(scope) for name, factor in self.factors.items()}
+        if scope.learning:
+            self._learn_levels(read)
+        values = {name: self._factor(name, value) for name, value in read.items()}
+        self._check_size(values, n)
         plain = all(type(value) is np.ndarray and value.ndim == 1 for value in values.values())
         if plain and all(f in values or f == "1" for term in self.terms for f, _ in term):
             used = [[name for name, kind in term if kind != "literal"] for term in self.terms]
@@ -75,34 +88,46 @@ class Design(Saved):
         X, names = self.columns(scope)
         return pd.DataFrame(X, scope.table.index, names)
 
-    def _factor(self, name: str, scope: Scope) -> Any:
+    def _learn_levels(self, values: dict[str, Any]) -> None:
+        """Decides which factors are categorical, and keeps their levels."""
+        columns = {name: value for name, value in values.items() if isinstance(value, pd.Series)}
+        for name, column in columns.items():
+            if is_factor(name, column):
+                self.levels[name] = _levels(name, getattr(column, "__wrapped__", column))
+        for name, column in columns.items():
+            boolean = name not in self.levels and pd.api.types.infer_dtype(column) == "boolean"
+            if boolean and self._lacks_margin(name):
+                self.levels[name] = pd.Index([False, True])
+
+    def _lacks_margin(self, name: str) -> bool:
+        """Whether a term holds the factor, and the model lacks the same term without it.
+
+        R then gives False a column too. Otherwise its coding of a boolean is ours, 0 and 1.
+        """
+        terms = [{each for each, kind in term if kind != "literal"} for term in self.terms]
+        if any(len(term) == 1 and term <= self.levels.keys() - {name} for term in terms):
+            terms.append(set())  # A factor's columns add up to an intercept.
+        return any(name in term and term - {name} not in terms for term in terms)
+
+    def _factor(self, name: str, value: Any) -> Any:
         """A factor as checked numbers, categories with the fitted levels, or several columns."""
         from formulaic.materializers.types import FactorValues
 
-        value = self.factors[name].read(scope)
         if (metadata := getattr(value, "__formulaic_metadata__", None)) is not None:
-            if metadata.kind.value != "categorical" or not isinstance(value, pd.Series):
+            if name not in self.levels:
                 return value
-            return FactorValues(self._categories(name, value.__wrapped__, scope), metadata)  # type: ignore[operator, unused-ignore]
+            return FactorValues(self._categories(name, value.__wrapped__), metadata)  # type: ignore[operator, unused-ignore]
         if not isinstance(value, pd.Series):
             return value
-        if name in self.levels or (scope.learning and is_factor(name, value)):
-            return self._categories(name, value, scope)
+        if name in self.levels:
+            return self._categories(name, value)
         return _columns.numbers(value, name)
 
-    def _categories(self, name: str, column: "pd.Series[Any]", scope: Scope) -> "pd.Series[Any]":
+    def _categories(self, name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
         labels = _columns.labels(column, name)
-        if scope.learning:
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                self.levels[name] = column.cat.remove_unused_categories().cat.categories
-            else:
-                self.levels[name] = pd.Categorical(labels.unique()).categories
-            if len(self.levels[name]) > MAX_LEVELS:
-                raise ModelError(
-                    f"{name} has {len(self.levels[name])} levels, and a fixed factor may have "
-                    f"{MAX_LEVELS}. Make it a group effect, (1 | {name}), or convert it to numbers."
-                )
         levels = self.levels[name]
+        if levels.dtype.kind == "b" and labels.dtype.kind in "iuf" and labels.isin([0, 1]).all():
+            labels = labels.astype(bool)
         codes = find_levels(levels, labels, name)
         if (codes < 0).any():
             row = int(codes.argmin())
@@ -113,18 +138,22 @@ class Design(Saved):
             )
         return pd.Series(pd.Categorical.from_codes(codes, levels))
 
+    def _check_size(self, values: dict[str, Any], n: int) -> None:
+        own = {name: _width(value) for name, value in values.items()}
+        own |= {name: len(levels) for name, levels in self.levels.items()}
+        widths = [math.prod(own.get(name, 1) for name, _ in term) for term in self.terms] or [0]
+        if max(widths) > MAX_LEVELS or sum(widths) > MAX_COLUMNS or n * sum(widths) > MAX_CELLS:
+            widest = ":".join(name for name, _ in self.terms[widths.index(max(widths))])
+            raise ModelError(
+                f"The fixed terms need about {sum(widths)} dense columns of {n} rows, which is too "
+                f"many. Make {widest} a group effect, as in (1 | a:b), or take fewer terms or rows."
+            )
+
     def _coded(self, values: dict[str, Any], n: int) -> tuple[Floats, list[str]]:
         from formulaic import ModelSpec, SimpleFormula
         from formulaic.parser.types import Factor, Term
 
         terms = []
-        widths = [math.prod(len(self.levels.get(name, "1")) for name, _ in t) for t in self.terms]
-        if max(widths) > MAX_LEVELS or n * sum(widths) > MAX_CELLS:
-            widest = ":".join(name for name, _ in self.terms[widths.index(max(widths))])
-            raise ModelError(
-                f"The fixed terms need about {sum(widths)} dense columns of {n} rows, which is too "
-                f"many. Make {widest} a group effect, as in (1 | a:b), or take fewer rows."
-            )
         for term in self.terms:
             kinds = [(name, "lookup" if name in values else "literal") for name, _ in term]
             terms.append(Term([Factor(name, eval_method=kind) for name, kind in kinds]))
@@ -137,20 +166,25 @@ class Design(Saved):
             raise ModelError(f"The terms {listed(values, 12)} cannot be coded: {error}") from error
 
 
-@lru_cache(maxsize=256)
-def parse_terms(text: str, columns: tuple[str, ...] = ()) -> Terms:
-    """Expands formulaic's operators."""
-    from formulaic import SimpleFormula
-
-    try:
-        context = {"__formulaic_variables_available__": columns}
-        formula = SimpleFormula.from_spec(text, context=context)
-        return [[(f.expr, f.eval_method.value) for f in term.factors] for term in formula]
-    except Exception as error:
-        reason = str(error).partition("\n")[0]
-        if "`|`" in reason:
-            reason = "A bar term must be a term of its own, joined with +."
+def _levels(name: str, column: "pd.Series[Any]") -> "pd.Index[Any]":
+    """The levels that occur, in the order of the categories or else sorted."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = column.cat.remove_unused_categories().cat.categories
+    else:
+        levels = pd.Categorical(_columns.labels(column, name).unique()).categories
+    if len(levels) > MAX_LEVELS:
         raise ModelError(
-            f"The terms {text.removeprefix('1 + ')!r} cannot be read: {reason} Put a name with "
-            "spaces or signs in backticks, and arithmetic in I(...)."
-        ) from None
+            f"{name} has {len(levels)} levels, and a fixed factor may have {MAX_LEVELS}. Make it a "
+            f"group effect, (1 | {name}), or convert it to numbers."
+        )
+    if len(levels) == 1 and "levels=" not in name and not column.hasnans:
+        raise ModelError(
+            f"{name} has only the level {listed(levels)}, so there is nothing to compare. Check "
+            "the filter that made the data, or leave the term out."
+        )
+    check_rounding(levels, name)
+    return levels
+
+
+def _width(value: Any) -> int:
+    return len(value) if isinstance(value, dict) else math.prod(getattr(value, "shape", ())[1:])

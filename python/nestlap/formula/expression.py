@@ -1,15 +1,12 @@
 """Python expressions over a table's columns, which remember what the fitted rows taught."""
 
 import ast
-import builtins
 import copy
-import importlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -18,90 +15,13 @@ from nestlap import _columns
 from nestlap._factors import numerals
 from nestlap._records import Saved
 from nestlap.errors import ModelError
-from nestlap.formula import known
+from nestlap.formula import arithmetic, trust
+from nestlap.formula.functions import categorical, check_call
+from nestlap.formula.scope import Scope, evaluate
 from nestlap.formula.table import Table
 from nestlap.formula.trees import Flatten, Freeze, free_names, syntax
 
-_BUILTINS = {*dir(builtins)} - {"dir", "id", "input", "license", "object", "type", "vars"}
-"""Python's own names, except those more likely to mean a column that is absent."""
 _HANDLES_MISSING = re.compile(r"\b(fillna|isna|isnan|isnull|nan_to_num|notna|notnull)\b")
-
-
-@dataclass(frozen=True, eq=False)
-class Context(Saved):
-    """The variables and functions that a formula's per-row expressions need, besides columns."""
-
-    saved_as = "formula.context"
-
-    values: dict[str, Any] = field(default_factory=dict)
-    modules: dict[str, str] = field(default_factory=dict)
-    """Modules are kept by name, so that a model can be pickled."""
-    supplied: list[str] | None = None
-    """For a formula that is not trusted, the names that the caller vouches for."""
-
-    def record(self) -> dict[str, Any]:
-        """The plain data. A function or a module leaves only its name."""
-        return {"values": self.untrusted({}).values}
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Context":
-        """Whatever a file says, its context is one that checks each expression."""
-        return cls(record["values"]).untrusted({})
-
-    def untrusted(self, supplied: Mapping[str, Any]) -> "Context":
-        """This context with only its plain data, and what the caller supplies again."""
-        kept = {name: value if _is_plain(value) else None for name, value in self.values.items()}
-        kept |= dict.fromkeys(self.modules)
-        given = {n: value for n, value in supplied.items() if not isinstance(value, ModuleType)}
-        return Context(kept | given, {}, list(given))
-
-
-@dataclass(frozen=True, eq=False)
-class Scope:
-    """Where names are looked up. `offered` is the user's whole context, given only when fitting."""
-
-    table: Table
-    context: Context
-    offered: Mapping[str, Any] | None = None
-
-    @property
-    def learning(self) -> bool:
-        """Whether these are the fitted rows, from which levels and transforms take their state."""
-        return self.offered is not None
-
-    def variable(self, name: str) -> Any:
-        """The value of a name that is not a column. A user's own is kept for new rows."""
-        values, modules, supplied = self.context.values, self.context.modules, self.context.supplied
-        if self.offered is not None and name in self.offered:
-            value = self.offered[name]
-            if value is known.functions().get(name):
-                return value
-            if isinstance(value, ModuleType):
-                modules[name] = value.__name__
-            else:
-                values[name] = value.to_numpy() if isinstance(value, pd.Series) else value
-            return value
-        if name in values:
-            if supplied is not None and values[name] is None and name not in supplied:
-                raise known.unsupplied(name)
-            return values[name]
-        if supplied is not None and name not in known.SAFE_NAMES and name not in ("np", "contr"):
-            raise self.table.absent(name)
-        if supplied is None and name in modules:
-            return importlib.import_module(modules[name])
-        return _predefined(name, self.table)
-
-    def setting(self, node: ast.expr) -> Any:
-        """The value of an argument that is not per row, such as a graph or a prior."""
-        offered = self.offered or {}
-        names = {}
-        for name in free_names(node):
-            if name in offered:
-                names[name] = offered[name]
-            else:
-                column = name in self.table.names
-                names[name] = self.table[name] if column else _predefined(name, self.table)
-        return _evaluate(node, names, ast.unparse(node))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,12 +53,31 @@ class Expression(Saved):
             self._probe(scope, value)
         return value
 
+    def columns(self, table: Table) -> list[str]:
+        """The names of the table's columns that it reads."""
+        tree = self._tree(table)
+        return [name for name in free_names(tree, functions=False) if name in table.names]
+
+    @property
+    def handles_gaps(self) -> bool:
+        """Whether it says itself what a missing value becomes."""
+        return bool(_HANDLES_MISSING.search(self.source))
+
+    def _tree(self, table: Table) -> ast.expr:
+        """The syntax tree, in which a dot is part of a column's name or else an attribute's."""
+        tree = syntax(self.source)
+        if isinstance(tree, ast.Name) and tree.id not in table.names:
+            owner, _, attribute = tree.id.rpartition(".")  # formulaic takes geometry.x for a name.
+            if attribute in trust.SAFE_ATTRIBUTES and owner.partition(".")[0] in table.names:
+                tree = syntax(tree.id)
+        return cast(ast.expr, Flatten(table.names).visit(tree))
+
     def _probe(self, scope: Scope, value: Any) -> None:
         """Tries an expression that is not known to work row by row on a few of the rows."""
         table = scope.table
-        tree = Flatten(table.names).visit(syntax(self.source))
+        tree = self._tree(table)
         others = [n for n in free_names(tree) if n not in table.names and n in scope.context.values]
-        if not others and known.is_safe(tree):
+        if not others and trust.is_safe(tree):
             return
         n, whole = len(table.index), _cells(value)
         for rows in ([0], [n // 2], [n - 1], list(range(n - 1, -1, -max(2, n // 100)))):
@@ -153,52 +92,57 @@ class Expression(Saved):
 
     def _values(self, scope: Scope, allow_missing: bool) -> Any:
         table = scope.table
-        tree = Flatten(table.names).visit(syntax(self.source))
+        tree = self._tree(table)
         if isinstance(tree, ast.Name) and tree.id in table.names:
-            return table[tree.id]
+            return scope.column(tree.id)
         names: dict[str, Any] = {}
         tree = Freeze(self.constants, names).visit(tree)
         if scope.context.supplied is not None:
-            known.check(tree, self.source, scope.context.supplied)
+            trust.check(tree, self.source, scope.context.supplied)
             tree = Flatten(scope.context.supplied).visit(tree)
         gaps = np.zeros(len(table.index), bool)
         calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
         for call, key in zip(calls, [ast.unparse(call) for call in calls], strict=True):
             if isinstance(call.func, ast.Name):  # A column does not hide a function of its name.
-                names[f"{call.func.id}()"] = scope.variable(call.func.id)
+                names[f"{call.func.id}()"] = scope.function(call.func.id)
                 call.func = ast.Name(f"{call.func.id}()", ast.Load())
             call.args[:0] = [ast.Constant(key), call.func]
             call.func = ast.Name("call()", ast.Load())
-        names["call()"] = partial(self._call, scope.learning)
+        names["call()"] = partial(self._call, scope)
+        if scope.context.wide:
+            tree = arithmetic.Widen(names).visit(tree)
         for name in free_names(tree):
             if name in names:
                 continue
             if name not in table.names:
                 names[name] = scope.variable(name)
                 continue
-            column = names[name] = self._column(table[name], name)
-            if (missing := column.isna().to_numpy()).any() and not _HANDLES_MISSING.search(
-                self.source
-            ):
+            column = names[name] = self._column(scope, name)
+            if (missing := column.isna().to_numpy()).any() and not self.handles_gaps:
                 if not allow_missing:
                     _columns.labels(column, name)
                 gaps |= missing
-        value = self.per_row(_evaluate(tree, names, self.source), table)
+        value = self.per_row(evaluate(tree, names, self.source), table)
         return value.mask(gaps) if gaps.any() else value
 
-    def _column(self, column: "pd.Series[Any]", name: str) -> "pd.Series[Any]":
-        """A column to compute with. Numbers read as text are parsed, unless used as categories."""
+    def _column(self, scope: Scope, name: str) -> "pd.Series[Any]":
+        """A copy of a column to compute with. Text of numbers is parsed, unless used as text."""
+        column = scope.column(name).copy()
+        if column.dtype == object and pd.api.types.infer_dtype(column) == "boolean":
+            column = column.astype("boolean")
         if re.search(r"""^(C|factor|hashed)\(|["']|\.str\b""", self.source) or not numerals(column):
-            return column
+            return arithmetic.widened(column, "iu") if scope.context.wide else column
         return pd.Series(_columns.numbers(column, name, allow_missing=True), column.index)
 
-    def _call(
-        self, learning: bool, key: str, f: Callable[..., Any], /, *args: Any, **kw: Any
-    ) -> Any:
+    def _call(self, scope: Scope, key: str, f: Callable[..., Any], /, *args: Any, **kw: Any) -> Any:
+        learning = scope.learning
+        check_call(key, f, args, kw)
+        if f is categorical and args and not isinstance(args[0], pd.Series):
+            args = (self.per_row(args[0], scope.table), *args[1:])
         if getattr(f, "__is_stateful_transform__", False):
             state = self.state.setdefault(key, {}) if learning else copy.deepcopy(self.state[key])
-            return f(*args, _state=state, **kw)
-        value = f(*args, **kw)
+            return f(*map(arithmetic.widened, args), _state=state, **kw)
+        value = arithmetic.call(f, *args, **kw) if scope.context.wide else f(*args, **kw)
         if learning and isinstance(value, int | float | np.number | pd.Timestamp | pd.Timedelta):
             self.constants[key] = pd.Index([value])
         return value
@@ -244,30 +188,3 @@ def _alike(first: Any, second: Any) -> bool:
     if first.dtype.kind == second.dtype.kind == "f":
         return np.allclose(first, second, rtol=1e-6, atol=1e-12 * np.abs(second).max(initial=0))
     return bool((first == second).all())
-
-
-def _predefined(name: str, table: Table) -> Any:
-    if name in known.functions():
-        return known.functions()[name]
-    if name in _BUILTINS:
-        return getattr(builtins, name)
-    raise table.absent(name)
-
-
-def _evaluate(tree: ast.expr, names: dict[str, Any], text: str) -> Any:
-    try:
-        code = compile(ast.fix_missing_locations(ast.Expression(tree)), "<formula>", "eval")
-        with np.errstate(all="ignore"):  # The caller names the rows that are not finite.
-            return eval(code, names)
-    except ModelError:
-        raise
-    except Exception as error:
-        raise ModelError(f"{text} cannot be computed: {type(error).__name__}: {error}") from error
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) in (list, tuple, dict):
-        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind != "O" or all(map(_is_plain, value.flat))
-    return value is None or type(value) in (bool, int, float, str)

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from nestlap import _columns
-from nestlap._factors import find_levels
+from nestlap._factors import check_rounding, find_levels
 from nestlap._records import Saved
 from nestlap.formula.design import Design
-from nestlap.formula.expression import Expression, Scope
+from nestlap.formula.expression import Expression
+from nestlap.formula.scope import Scope
 
 Arguments = tuple[list[Any], dict[str, Any]]
 """The per-row arguments of `Block.project`."""
@@ -42,6 +43,7 @@ class Groups(Saved):
 
     def _words(self, name: str, labels: "pd.Index[Any]", learning: bool) -> Any:
         if learning:
+            check_rounding(labels, name)
             self.levels[name] = labels
         places, fitted = find_levels(self.levels[name], labels, name), self.levels[name].tolist()
         pairs = zip(places.tolist(), labels.tolist(), strict=True)
@@ -63,7 +65,20 @@ class Columns(Saved):
         return pd.DataFrame({factor.source: factor.read(scope) for factor in self.factors})
 
 
-Source = Expression | Groups | Columns | Design
+@dataclass(frozen=True, eq=False)
+class ColumnList(Saved):
+    """Some expressions as a list of columns, such as the groups of which each row is a member."""
+
+    saved_as = "formula.column_list"
+
+    factors: list[Expression]
+
+    def read(self, scope: Scope) -> Any:
+        """A column for each expression."""
+        return [factor.read(scope) for factor in self.factors]
+
+
+Source = Expression | Groups | Columns | ColumnList | Design
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from nestlap.errors import ModelError
 QUOTED = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 """A name in backticks, or a string."""
 
-_TOKEN = re.compile(QUOTED + r"|\|\||.", re.DOTALL)
+_TOKEN = re.compile(QUOTED + r"|\|\||\*\*|//|%in%|.", re.DOTALL)
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -67,6 +67,24 @@ def cut(text: str, operators: Collection[str]) -> list[tuple[str, str]]:
             pieces.append((before, text[start : token.start()].strip()))
             before, start = token[0], token.end()
     return [*pieces, (before, text[start:].strip())]
+
+
+def inside_parentheses(text: str) -> str | None:
+    """What one pair of parentheses round the whole text holds, if there is such a pair."""
+    return text[1:-1].strip() if [token[0] for token in _outermost(text)] == ["(", ")"] else None
+
+
+def colons_as(sign: str, text: str) -> str:
+    """The text with another sign for each colon that is neither a slice's nor a mapping's."""
+    brackets, tokens = ["("], _TOKEN.findall(text)
+    for at, token in enumerate(tokens):
+        if token in _CLOSING:
+            brackets.append(token)
+        elif token in _CLOSING.values():
+            brackets.pop()
+        elif token == ":" and brackets[-1] == "(":
+            tokens[at] = sign
+    return "".join(tokens)
 
 
 def _special(text: str, calls: Collection[str]) -> Bar | str | None:

@@ -10,8 +10,7 @@ from typing import Any
 import pandas as pd
 
 from nestlap.errors import ModelError
-from nestlap.formula import known
-from nestlap.formula.split import QUOTED
+from nestlap.formula.split import QUOTED, colons_as
 
 _STATEMENTS = "|".join(["class", "from", "global", "import", "pass", "return", "try", "yield"])
 _NOT_PYTHON = re.compile(rf"{QUOTED}|\^|(?<![\w.])(?:{_STATEMENTS})\b|^lambda$")
@@ -35,6 +34,25 @@ def syntax(source: str) -> ast.expr:
             f"{source} is not a Python expression ({getattr(error, 'msg', error)}). Put a name "
             "with spaces or signs in backticks."
         ) from None
+
+
+def term_syntax(text: str) -> ast.expr:
+    """The tree of a block term, in which R's `a:b` is Python's `a @ b`."""
+    return syntax(text if re.search(r"\blambda\b", text) else colons_as("@", text))
+
+
+def crossed(node: ast.expr) -> list[ast.expr]:
+    """The factors of `a:b:c` in the tree of a block term, or else the node alone."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
+        return [*crossed(node.left), node.right]
+    return [node]
+
+
+def dotted(node: ast.AST) -> str | None:
+    """The text of a name such as `np.log`, if the node is one."""
+    if isinstance(node, ast.Attribute):
+        return (owner := dotted(node.value)) and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else None
 
 
 def source(node: ast.expr) -> str:
@@ -78,15 +96,18 @@ class Flatten(ast.NodeTransformer):
         self.names = names
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        name = known.dotted(node)
+        name = dotted(node)
         return (
             ast.Name(name, ast.Load()) if name and name in self.names else self.generic_visit(node)
         )
 
 
-def free_names(tree: ast.AST) -> list[str]:
-    """The names that an expression reads and does not bind itself."""
+def free_names(tree: ast.AST, functions: bool = True) -> list[str]:
+    """The names that an expression reads and does not bind, with or without those that it calls."""
     nodes = list(ast.walk(tree))
+    if not functions:
+        called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+        nodes = [node for node in nodes if id(node) not in called]
     bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
     names = [node for node in nodes if isinstance(node, ast.Name)]
     bound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}

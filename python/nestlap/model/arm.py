@@ -21,6 +21,7 @@ from nestlap.model import coefficients
 from nestlap.model.degenerate import check_noise
 from nestlap.model.inputs import Alignment
 from nestlap.model.lines import check_lines
+from nestlap.model.offsets import check_exposure
 from nestlap.priors import Fixed, Normal, Prior
 
 
@@ -80,6 +81,8 @@ class Arm(Saved):
     row_labels: "pd.Index[Any]"
     parts: list[Part]
     theta_start: int = 0
+    n_dropped: int = 0
+    """The number of rows of the data that were left out for a missing covariate."""
 
     @cached_property
     def likelihood(self) -> _core.Likelihood:
@@ -120,6 +123,8 @@ def build_arm(
     offset = linear[0][1] if len(linear) == 1 else np.column_stack([each for _, each in linear])
     if family.in_response_units:
         check_size(response.y[counted], f"The response {name}")
+    if family.link == "log":
+        check_exposure(predictors[0], response.y, counted)
     scales = family.predictor_scale(response, offset)
 
     parts: list[Part] = []

@@ -41,8 +41,11 @@ def check_noise(
     (X, offset), rows = linear, slice(None) if counted.all() else counted
     y, causes = LINKS[family.link][0](response.y[rows]) - offset[rows], []
     size = len(y) if response.weights is None else response.weights[rows].sum()
+    if trends := [trend for block in blocks if (trend := block.trend()) is not None]:
+        X = np.column_stack([X, *trends])
     if size - _exact_rank(X[rows], y) >= 1:
-        causes.append("is an exact function of the fixed effects" if np.ptp(y) else "is constant")
+        terms = "the fixed effects and the curves' lines" if trends else "the fixed effects"
+        causes.append(f"is an exact function of {terms}" if np.ptp(y) else "is constant")
     for block in (block for block in blocks if isinstance(block, Iid) and block.by is None):
         codes, typical = block.codes[rows], np.full(len(block.levels), np.nan)
         typical[codes] = y
@@ -54,6 +57,18 @@ def check_noise(
             f"{parameter}. Check the columns and look for repeated rows (a weight repeats its "
             f"row), or give {parameter} a known value with nl.priors.Fixed."
         )
+
+
+def suspect_ties(name: str, family: Family, response: Response) -> str:
+    """What to add to the message of a failed fit, if most of a continuous response is tied."""
+    y = response.y[response.counted]
+    if family.discrete or y.ndim > 1 or 2 * (tied := int((y == np.median(y)).sum())) <= len(y):
+        return ""
+    return (
+        f"The response {name} has the same value, {np.median(y):g}, in {tied} of {len(y)} rows. "
+        "Heavy tails can fit those exactly and call the rest outliers, which leaves no noise. Use "
+        "a family for ratings or counts, or give the noise a prior that keeps it from zero."
+    )
 
 
 def _exact_rank(X: Floats, y: Floats) -> float:

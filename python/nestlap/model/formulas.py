@@ -27,6 +27,7 @@ def formula_arm(
     beta_prior: BetaPrior,
 ) -> tuple[Arm, list[Block]]:
     """The arm and its blocks. `extras` holds `n_trials`, `weights` and `event`."""
+    parser.drop_incomplete(formula, further.values(), offset, extras.values())
     rows = Alignment()
     rows.add("data", len(parser.table.index), parser.table.index)
     left = parser.response(formula)
@@ -62,7 +63,7 @@ def formula_arm(
             f"priors has an entry for {listed(parser.priors)}, which sets nothing in this model. "
             f"Its parameters are {listed(known, 30)}; a closure's prior is its own."
         )
-    return arm, blocks
+    return replace(arm, n_dropped=parser.n_dropped), blocks
 
 
 def _with_priors(family: Family, priors: dict[str, Prior]) -> Family:

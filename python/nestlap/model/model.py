@@ -20,6 +20,7 @@ from nestlap.model import inputs, lines, newdata
 from nestlap.model.arm import Arm, build_arm
 from nestlap.model.coefficients import BetaPrior
 from nestlap.model.core import build_core, forget_cores
+from nestlap.model.degenerate import suspect_ties
 from nestlap.model.formulas import formula_arm
 from nestlap.model.rows import Rows, make_rows
 from nestlap.model.scales import Scale
@@ -99,8 +100,9 @@ class Model(Saved):
         priors: Mapping[str, Prior] | None = None,
         parts: Mapping[str, str] | None = None,
         zero: str | None = None,
+        missing: str = "raise",
     ) -> Self:
-        """A model from a formula such as `"y ~ x + (1 | g)"` and a pandas or Polars frame.
+        """A model from a formula such as `"y ~ x + (1 | g)"` and a data frame.
 
         A formula is Python code: never pass one from a source that you do not trust.
 
@@ -109,6 +111,7 @@ class Model(Saved):
             n_trials, offset, weights, event: Values, a column's name, or an expression.
             priors: Priors by the names in `summary()`, such as `{"g.sd": Exponential(1)}`.
             parts, zero: A formula such as `"~ x"` for each further predictor of the family.
+            missing: `"drop"` leaves out the rows that lack a covariate, which is else an error.
         """
         family = resolve(family)
         extras = {"n_trials": n_trials, "weights": weights, "event": event}
@@ -116,7 +119,7 @@ class Model(Saved):
         arm, blocks = formula_arm(
             formula,
             further,
-            Parser(data, context, priors or {}),
+            Parser(data, context, priors or {}, missing),
             family,
             offset,
             extras,
@@ -163,7 +166,8 @@ class Model(Saved):
                 forget_cores(self.blocks)
                 vars(self).pop("_core", None)
             except FitError as error:
-                if hint := lines.suspicion(self.blocks):
+                ties = [suspect_ties(arm.name, arm.family, arm.response) for arm in self.arms]
+                if hint := max(ties) or lines.suspicion(self.blocks):
                     error.args = (f"{error}\n{hint}",)
                 raise
 

@@ -1,54 +1,37 @@
-"""The functions that every formula may call, and the check that an expression calls no others."""
+"""What a formula from a file may do: arithmetic, and calls to known functions."""
 
 import ast
 from collections.abc import Collection
-from functools import cache
-from typing import Any
 
-import numpy as np
-
-from nestlap import _columns
 from nestlap.errors import ModelError
+from nestlap.formula.functions import ELEMENTARY, TRANSFORMS
+from nestlap.formula.trees import dotted
 
-_BARE = ["abs", "cos", "exp", "exp2", "expm1", "log", "log10", "log1p", "log2", "sin", "sqrt"]
-_NUMPY = [*_BARE, "arccos", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "cbrt", "ceil"]
+_NUMPY = [
+    *ELEMENTARY,
+    "arccos",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
+    "cbrt",
+    "ceil",
+]
 _NUMPY += ["clip", "cosh", "floor", "hypot", "isin", "isnan", "maximum", "minimum", "power"]
 _NUMPY += ["round", "sign", "sinh", "square", "tan", "tanh", "where", "e", "pi"]
-_FORMULAIC = ["I", "bs", "cc", "center", "cr", "cs", "poly", "scale", "standardize"]
-_FORMULAIC += ["Diff", "Helmert", "Poly", "Sum", "Treatment"]
+_FORMULAIC = [*TRANSFORMS, "Diff", "Helmert", "Poly", "Sum", "Treatment"]
 _CONTRASTS = ["SAS", "diff", "helmert", "poly", "sum", "treatment"]
 
-SAFE_NAMES = {*_BARE, *_FORMULAIC, "C", "factor", "float", "int", "pi"}
+SAFE_NAMES = {*ELEMENTARY, *_FORMULAIC, "C", "factor", "float", "int", "pi", "TRUE", "FALSE"}
 """The names that a formula from a file may use, besides its data."""
 SAFE_NAMES |= {f"np.{name}" for name in _NUMPY} | {f"contr.{name}" for name in _CONTRASTS}
 
 _SAFE_METHODS = {"abs", "astype", "between", "fillna", "isin", "isna", "notna"}
-_SAFE_ATTRIBUTES = {
-    "dt",
-    "year",
-    "quarter",
-    "month",
-    "day",
-    "days",
-    "dayofweek",
-    "dayofyear",
-    "hour",
-}
+SAFE_ATTRIBUTES = {"dt", "year", "quarter", "month", "day", "days", "dayofweek", "dayofyear"}
+SAFE_ATTRIBUTES |= {"hour", "minute", "x", "y", "z", "centroid", "area", "length"}
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop)
 _VALUES = (ast.Name, ast.Load, ast.Constant, ast.List, ast.Tuple, ast.Dict)
-
-
-@cache
-def functions() -> dict[str, Any]:
-    """What a name means when it is neither a column nor in the context."""
-    from formulaic.transforms import TRANSFORMS
-
-    import nestlap
-
-    known = {name: getattr(np, name) for name in [*_BARE, "pi"]}
-    known |= {name: getattr(nestlap.priors, name) for name in nestlap.priors.__all__}
-    known |= {"nl": nestlap, "priors": nestlap.priors, "C": _categorical, "factor": _categorical}
-    return {**TRANSFORMS, **known}
 
 
 def check(node: ast.AST, source: str, supplied: Collection[str]) -> None:
@@ -58,7 +41,7 @@ def check(node: ast.AST, source: str, supplied: Collection[str]) -> None:
         case ast.Attribute() if dotted(node) in SAFE_NAMES or dotted(node) in supplied:
             return
         case ast.Attribute(_, attribute):
-            allowed = attribute in _SAFE_ATTRIBUTES
+            allowed = attribute in SAFE_ATTRIBUTES
         case ast.Call(ast.Attribute(owner, method)) if method in _SAFE_METHODS:
             allowed, children[0] = True, owner
         case ast.Call(function):
@@ -88,20 +71,3 @@ def unsupplied(what: str) -> ModelError:
         f"The saved formula uses {what}, which is not a known transform, and a file is not trusted "
         "to run code. Supply it again by that name in context, or refit with the term as a column."
     )
-
-
-def dotted(node: ast.AST) -> str | None:
-    """The text of a name such as `np.log`, if the node is one."""
-    if isinstance(node, ast.Attribute):
-        return (owner := dotted(node.value)) and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else None
-
-
-def _categorical(data: Any, *args: Any, levels: Any = None, **options: Any) -> Any:
-    """formulaic's `C`, except that a value outside `levels` is an error and not the baseline."""
-    from formulaic.transforms import C
-
-    data = _columns.series(data, "C(...)")
-    if levels is not None and len(outside := data[~data.isin(list(levels))].unique()):
-        raise ModelError(f"{_columns.listed(outside)} is not among the levels given to C. Add it.")
-    return C(data, *args, levels=levels, **options)

@@ -1,0 +1,50 @@
+"""Indexes whose numbers do not measure distance along a line or round a cycle."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nestlap._columns import listed
+from nestlap.errors import ModelError, ModelWarning
+
+_YEARS = (1800, 2200)
+_PARTS_OF_A_YEAR = {10: 4, 100: 53, 1000: 366, 10_000: 1231}
+"""The last quarter, week (or month), day, and month with day, by the place value of the year."""
+_FEWEST = 4
+"""Fewer values may look like dates by chance."""
+
+
+def check_date_codes(times: "pd.Index[Any]", term: str) -> None:
+    """Refuses rising numbers that spell dates: 201512 and 201601 are not 89 steps apart."""
+    if times.dtype.kind not in "iuf" or len(times) < _FEWEST:
+        return
+    values = times.to_numpy(np.float64)
+    for place, last in _PARTS_OF_A_YEAR.items():
+        if not _YEARS[0] <= values[0] // place <= values[-1] // place <= _YEARS[1]:
+            continue
+        parts = values % place
+        jumps = np.flatnonzero(np.diff(values // (100 if place == 10_000 else place)))
+        if len(jumps) and ((parts >= 1) & (parts <= last) & (parts % 1 == 0)).all():
+            raise ModelError(
+                f"{term}: the index seems to spell dates, as in {listed(times[jumps[0] :][:2])}, "
+                "so its gaps are not times. Convert it with pd.to_datetime, as in "
+                "format='%Y%m'. If it is a plain number, subtract its first value."
+            )
+
+
+def check_whole_cycle(times: "pd.Index[Any]", period: float, term: str) -> None:
+    """Warns of a cycle with no stated period that does not start at 0 or at one step."""
+    if times.dtype.kind not in "iuf" or len(times) < 2:
+        return
+    first, last = float(times[0]), float(times[-1])
+    step = period - (last - first)
+    centred = abs(first + last) <= 1.5 * step  # As angles from -180 to 180 are.
+    if abs(first) > max(1.5 * step, period / 50) and not centred:
+        warnings.warn(
+            f"{term}: the index runs from {first:g} to {last:g}, so the cycle is closed with a "
+            f"period of {period:g}. If that is only part of the cycle, give period=.",
+            ModelWarning,
+            stacklevel=2,
+        )
