@@ -90,7 +90,7 @@ class Ar1(Chain):
         }
 
     def _field(self) -> _core.Block:
-        return _core.ar1(self.gaps, self.cyclic, *self._specs())
+        return _core.ar1(self.gaps, self.cyclic, not (self.gaps % 1).any(), *self._specs())
 
     def _level_nodes(self) -> Any:
         if len(self.nodes) == len(self.places) and not self.cyclic:

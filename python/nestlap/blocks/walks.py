@@ -52,7 +52,9 @@ class Walk(Chain):
         return places
 
     def _field(self) -> _core.Block:
-        return _core.walk(self.gaps, self.order, self.cyclic, self.trend_apart, self._specs()[0])
+        return _core.walk(
+            (self.gaps, self.order, self.cyclic, 0), self.trend_apart, np.inf, self._specs()[0]
+        )
 
     def _between(self, at: Brackets) -> sparse.csr_array:
         """The mean at any points, given the nodes."""
@@ -83,7 +85,7 @@ class Walk(Chain):
         matrix, at = self._reading(points)[codes], self._brackets(points)
         if not at.before.any():
             return Projection(matrix)
-        unit = _core.walk_variance(self.gaps, self.order, self.cyclic)
+        unit = _core.walk_variance((self.gaps, self.order, self.cyclic, 0))
         return self._unseen(matrix, codes, at, lambda theta: self._natural(theta)["sd"] ** 2 / unit)
 
     def _unseen(
@@ -199,7 +201,7 @@ class Rw2(Walk):
         # The line's slope has the default prior of a fixed effect of the index.
         slope = self.line_sd / np.std(self.places[self.codes])
         trend_sd = float(slope * np.linalg.norm(self.nodes - self.nodes.mean()))
-        return _core.walk(self.gaps, self.order, False, True, self._specs()[0], trend_sd)
+        return _core.walk((self.gaps, self.order, False, 0), True, trend_sd, self._specs()[0])
 
     def priors(self) -> dict[str, str]:
         if self.line_sd is None:
@@ -222,7 +224,9 @@ class Rw2(Walk):
             return None
         distinct = np.unique(self.places)
         # A rough curve needs the closer nodes, and its precision is small enough to allow them.
-        rate = self._values(estimates)["sd"] ** 2 / _core.walk_variance(self.gaps, 2, self.cyclic)
+        rate = self._values(estimates)["sd"] ** 2 / _core.walk_variance(
+            (self.gaps, 2, self.cyclic, 0)
+        )
         wanted = (192 * (1e-3 * self.typical) ** 2 / rate) ** (1 / 3)
         if wanted >= (closest := self._closest(distinct)):
             return None

@@ -3,7 +3,7 @@
 mod function;
 mod precision;
 
-use crate::convert::{csr, raise};
+use crate::convert::raise;
 use crate::handles;
 use function::{Fault, Function};
 use nestlap_core::model::{Axis, Block, Definiteness, Hyperparameters, NullSpace, definiteness};
@@ -22,7 +22,11 @@ struct UserBlock {
     prior: Function,
     mu: Option<Function>,
     log_det: Option<Function>,
+    report: Option<Report>,
 }
+
+/// The names of the parameters that people read, and a function of theta that lists their values.
+type Report = (Vec<String>, Py<PyAny>);
 
 impl UserBlock {
     /// The error for a fault of the function `role` at `theta`.
@@ -64,6 +68,19 @@ impl Hyperparameters for UserBlock {
             0.0
         }
     }
+
+    fn reported_names(&self) -> Vec<String> {
+        match &self.report {
+            Some((names, _)) => names.clone(),
+            None => self.axes.iter().map(|axis| axis.name.clone()).collect(),
+        }
+    }
+
+    fn report(&self, theta: &[f64]) -> Vec<f64> {
+        let Some((names, function)) = &self.report else { return theta.to_vec() };
+        let values = Python::attach(|py| function.call1(py, (theta,))?.extract::<Vec<f64>>(py));
+        values.ok().filter(|own| own.len() == names.len()).unwrap_or(vec![f64::NAN; names.len()])
+    }
 }
 
 impl Block for UserBlock {
@@ -91,6 +108,7 @@ type Indices<'py> = PyReadonlyArray1<'py, usize>;
 /// A block from `(Q, prior, mu, log_det)`, the rows and columns of `Q`'s entries, and its null
 /// vectors (the rows of a CSR array) with their pins. `grow` is told of entries outside those.
 #[pyfunction]
+#[pyo3(signature = (name, axes, functions, pattern, null_space, grow, report=None))]
 fn user_block(
     name: String,
     axes: Vec<(String, f64, f64, f64)>,
@@ -98,20 +116,16 @@ fn user_block(
     pattern: (usize, Indices, Indices),
     null_space: Option<(Bound<PyAny>, Vec<usize>)>,
     grow: Option<Py<PyAny>>,
+    report: Option<Report>,
 ) -> PyResult<handles::Block> {
     let (q, prior, mu, log_det) = functions;
     let entries = pattern.1.as_slice()?.iter().copied().zip(pattern.2.as_slice()?.iter().copied());
     let pattern = Pattern::from_entries(pattern.0, entries).map_err(raise)?;
-    let null_space = match null_space {
-        Some((vectors, pins)) => NullSpace {
-            constraints: csr(&vectors)?.outer_iterator().map(|row| row.to_owned()).collect(),
-            pins,
-        },
-        None => NullSpace::default(),
-    };
+    let null_space = crate::blocks::null_space(null_space)?;
     let axes = axes.into_iter().map(|(name, init, lower, upper)| Axis { name, init, lower, upper });
     let precision = Precision::new(q, pattern, &null_space, grow);
-    let block = UserBlock { name, axes: axes.collect(), precision, null_space, prior, mu, log_det };
+    let block =
+        UserBlock { name, axes: axes.collect(), precision, null_space, prior, mu, log_det, report };
     Ok(handles::Block(Arc::new(block)))
 }
 

@@ -38,6 +38,11 @@ impl Determinant {
         })
     }
 
+    /// As [`evaluate`](Self::evaluate), on one thread and in buffers of its own.
+    pub fn of(&self, q: &[f64]) -> f64 {
+        self.constant + self.cholesky.log_det(q)
+    }
+
     /// The buffers that [`evaluate`](Self::evaluate) works in.
     pub fn workspace(&self) -> (Factor, Vec<f64>) {
         self.cholesky.workspace()

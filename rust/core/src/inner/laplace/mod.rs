@@ -12,6 +12,7 @@ mod hessian;
 mod marginals;
 mod newton;
 mod remainder;
+mod residuals;
 mod space;
 mod target;
 mod unshrunk;

@@ -25,6 +25,18 @@ impl Ar1 {
     /// `gaps` are the steps between successive nodes, and the last gap of a cycle leads back to
     /// the first node. If any is fractional, `rho` is positive.
     pub fn new(gaps: &[f64], cyclic: bool, sd: Setting, rho: Setting) -> Result<Self> {
+        Self::with_sign(gaps, cyclic, gaps.iter().all(|gap| gap.fract() == 0.0), sd, rho)
+    }
+
+    /// As [`Ar1::new`], where `signed` says whether `rho` may be negative. A series that alternates
+    /// has no correlation over a fractional gap.
+    pub fn with_sign(
+        gaps: &[f64],
+        cyclic: bool,
+        signed: bool,
+        sd: Setting,
+        rho: Setting,
+    ) -> Result<Self> {
         require!(gaps.iter().all(|gap| *gap > 0.0 && gap.is_finite()), "gaps must be positive");
         let n = gaps.len() + usize::from(!cyclic);
         require!(n > 0, "a cycle needs a node");
@@ -32,8 +44,7 @@ impl Ar1 {
         let pattern = Pattern::from_entries(n, links.clone())?;
         let places = |(i, j)| [(i, i), (j, j), (i, j), (j, i)];
         let slots = links.map(|link| places(link).map(|(i, j)| slot(&pattern, i, j) as u32));
-        let whole = gaps.iter().all(|gap| gap.fract() == 0.0);
-        let rho = param("rho", if whole { Domain::Correlation } else { Domain::Unit }, rho)?;
+        let rho = param("rho", if signed { Domain::Correlation } else { Domain::Unit }, rho)?;
         Ok(Self {
             runs: gaps.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect(),
             period: cyclic.then(|| gaps.iter().sum()),
@@ -66,7 +77,7 @@ impl Block for Ar1 {
         // Each link adds the square of its innovation, z_j - r z_i.
         let mut slots = self.slots.iter();
         for &(gap, count) in &self.runs {
-            let r = rho.powf(gap);
+            let r = if gap.fract() == 0.0 { rho } else { rho.max(0.0) }.powf(gap);
             let weight = precision / ((1.0 - r) * (1.0 + r));
             log_det += count as f64 * weight.ln();
             let terms = [weight * r * r, weight, -weight * r, -weight * r];

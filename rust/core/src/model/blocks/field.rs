@@ -1,6 +1,5 @@
-//! A block's prior as a distribution: its normalising constant, variances and draws.
+//! A block's prior as a distribution: its variances and draws.
 
-use super::structure::assemble;
 use crate::dense::{axpy, dot};
 use crate::error::require;
 use crate::model::Cholesky;
@@ -17,8 +16,6 @@ pub struct PriorField {
     cholesky: Cholesky,
     /// An orthonormal basis `N` of the null space.
     null: Vec<Vec<f64>>,
-    /// `log det(N_P)²` for the pinned rows `P`.
-    log_pinned: f64,
 }
 
 impl PriorField {
@@ -43,17 +40,7 @@ impl PriorField {
             let length = dot(&vector, &vector).sqrt();
             null.push(vector.iter().map(|x| x / length).collect());
         }
-        let k = pins.len();
-        let inner = |a: usize, b: usize| pins.iter().map(|&i| null[a][i] * null[b][i]).sum();
-        let terms: Vec<_> = (0..k * k).map(|at| (at / k, at % k, inner(at / k, at % k))).collect();
-        let (square, values) = assemble(k, terms.iter().copied())?;
-        let log_pinned = if k == 0 { 0.0 } else { Cholesky::new(&square, &[])?.log_det(&values) };
-        Ok(Self { block: Arc::clone(block), rows, cholesky, null, log_pinned })
-    }
-
-    /// The log of the product of the non-zero eigenvalues of a precision with these values.
-    pub(super) fn log_det(&self, values: &[f64]) -> f64 {
-        self.cholesky.log_det(values) - self.log_pinned
+        Ok(Self { block: Arc::clone(block), rows, cholesky, null })
     }
 
     fn factor(&self, theta: &[f64]) -> Result<Factor> {

@@ -49,7 +49,7 @@ pub(super) fn autoregression(graph: &Pattern, rho: f64) -> impl Iterator<Item = 
 }
 
 /// The connected components of two nodes or more, each in rising order.
-fn components(graph: &Pattern) -> Vec<Vec<usize>> {
+pub(super) fn components(graph: &Pattern) -> Vec<Vec<usize>> {
     let (mut seen, mut found) = (vec![false; graph.n()], Vec::new());
     for root in (0..graph.n()).filter(|&i| graph.column(i).len() > 1) {
         if std::mem::replace(&mut seen[root], true) {

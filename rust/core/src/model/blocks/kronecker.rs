@@ -1,9 +1,9 @@
 //! Products of blocks: replicates, separable space-time fields and Knorr-Held's interactions.
 
-use super::{PriorField, Reduced};
+use super::Reduced;
 use crate::Result;
 use crate::error::require;
-use crate::model::{Axis, Block, Hyperparameters, NullSpace};
+use crate::model::{Axis, Block, Determinant, Hyperparameters, NullSpace};
 use crate::sparse::Pattern;
 use sprs::{CsMat, CsVec};
 use std::f64::consts::TAU;
@@ -37,14 +37,14 @@ struct Side {
     reduced: Option<Arc<Reduced>>,
     null: NullSpace,
     /// Finds the log-determinant of a block that has no closed form.
-    field: OnceLock<PriorField>,
+    determinant: OnceLock<Determinant>,
 }
 
 impl Side {
     fn new(block: &Arc<dyn Block>, keep: usize) -> Result<Self> {
         let reduced = Reduced::new(block, keep)?.map(Arc::new);
         let block = reduced.clone().map_or_else(|| Arc::clone(block), |r| r as Arc<dyn Block>);
-        Ok(Self { null: block.null_space(), block, reduced, field: OnceLock::new() })
+        Ok(Self { null: block.null_space(), block, reduced, determinant: OnceLock::new() })
     }
 
     fn n(&self) -> usize {
@@ -60,11 +60,11 @@ impl Side {
         if let Some(log_det) = self.block.precision(theta, &mut values)? {
             return Ok((values, log_det));
         }
-        if self.field.get().is_none() {
-            let field = PriorField::new(&self.block, CsMat::zero((0, self.n())))?;
-            self.field.get_or_init(|| field);
+        if self.determinant.get().is_none() {
+            let determinant = Determinant::new(self.block.pattern(), &self.null)?;
+            self.determinant.get_or_init(|| determinant);
         }
-        let log_det = self.field.get().map_or(f64::NAN, |field| field.log_det(&values));
+        let log_det = self.determinant.get().map_or(f64::NAN, |own| own.of(&values));
         Ok((values, log_det))
     }
 }

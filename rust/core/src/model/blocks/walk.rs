@@ -13,6 +13,8 @@ pub struct Walk {
     gaps: Vec<f64>,
     second_order: bool,
     cyclic: bool,
+    /// The power of the length to which the variance of a change of slope is proportional.
+    power: f64,
 }
 
 impl Walk {
@@ -20,9 +22,16 @@ impl Walk {
     pub fn new(gaps: Vec<f64>, order: usize, cyclic: bool) -> Result<Self> {
         require!(order == 1 || order == 2, "a walk has order 1 or 2, not {order}");
         require!(gaps.iter().all(|gap| *gap > 0.0 && gap.is_finite()), "gaps must be positive");
-        let walk = Self { gaps, second_order: order == 2, cyclic };
+        let walk = Self { gaps, second_order: order == 2, cyclic, power: 1.0 };
         require!(walk.n() > order, "a walk of order {order} needs {} nodes or more", order + 1);
         Ok(walk)
+    }
+
+    /// Lets a second-order walk bend more where its nodes are closer: the rate of its shocks is
+    /// proportional to the gap to the power `-adaptation`. At 3 every gap holds as much curvature.
+    #[must_use]
+    pub fn adapted(self, adaptation: f64) -> Self {
+        Self { power: 1.0 - adaptation, ..self }
     }
 
     fn n(&self) -> usize {
@@ -40,7 +49,7 @@ impl Walk {
         match self.second_order {
             false => after,
             true if k == 0 && !self.cyclic => 0.0,
-            true => 0.5 * (before + after),
+            true => (0.5 * (before + after)).powf(self.power),
         }
     }
 
@@ -58,8 +67,17 @@ impl Walk {
     /// holds the trend's coefficient. Rounding in a large precision then cannot swamp the data,
     /// which alone determine that direction.
     pub fn structure(&self, trend_apart: bool) -> Result<Structure> {
+        self.assembled(trend_apart, trend_apart)
+    }
+
+    /// As [`structure`](Self::structure), for a walk that is constrained to have no trend.
+    pub fn without_trend(&self) -> Result<Structure> {
+        self.assembled(true, false)
+    }
+
+    fn assembled(&self, off_trend: bool, trend_node: bool) -> Result<Structure> {
         let (n, scale, has_trend) = (self.n(), self.variance(), self.second_order && !self.cyclic);
-        let size = n + usize::from(has_trend && trend_apart);
+        let size = n + usize::from(has_trend && trend_node);
         let shocks = (0..self.gaps.len()).filter(|&k| self.mass(k) > 0.0);
         let terms = shocks.clone().flat_map(|k| {
             let ((after, before), weight) = (self.around(k), scale / self.mass(k));
@@ -79,20 +97,22 @@ impl Walk {
             (false, false) => ln_n,
             (false, true) => ln_n + ln_length,
             (true, false) => ln_n + dot(&self.trend(), &self.trend()).ln() - 2.0 * ln_gaps,
-            (true, true) => ln_n + 3.0 * ln_length - 2.0 * ln_gaps,
+            (true, true) => {
+                ln_n + 2.0 * (ln_length - ln_gaps) + (0..n).map(|k| self.mass(k)).sum::<f64>().ln()
+            }
         };
         let mut pins = if has_trend { vec![0, n - 1] } else { vec![0] };
         let log_det = differences - shocks.map(|k| self.mass(k).ln()).sum::<f64>()
             + (n - pins.len()) as f64 * scale.ln();
         let mut constraints = vec![sum_to_zero(size, (0..n).collect())];
-        if size > n {
+        if has_trend && off_trend {
             let (trend, length) = (self.trend(), self.gaps.iter().sum::<f64>());
             constraints.push(CsVec::new(
                 size,
                 (0..n).collect(),
                 trend.iter().map(|t| t / length).collect(),
             ));
-            pins.push(n);
+            pins.extend(n..size);
         }
         Ok(Structure { pattern, values, log_det, null_space: NullSpace { constraints, pins } })
     }
