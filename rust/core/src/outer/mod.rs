@@ -5,6 +5,7 @@ mod fit;
 mod integrate;
 mod modes;
 mod point;
+pub mod policy;
 mod proposal;
 pub mod sample;
 mod whitening;

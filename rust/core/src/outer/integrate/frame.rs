@@ -9,7 +9,8 @@ use crate::curve::Curve;
 use crate::dense::{difference, dot, reach};
 use crate::inner::laplace::Target;
 use crate::inner::laplace::{Expansion, Outcome, SecondOrder, Solver};
-use crate::outer::modes::climb::{FAR, improper, visit};
+use crate::outer::modes::climb::{improper, visit};
+use crate::outer::policy::modes::FAR;
 use crate::outer::whitening::Whitening;
 use crate::{Error, Result};
 

@@ -3,15 +3,12 @@
 use crate::dense::{axpy, difference, dot, product, reach};
 use crate::inner::laplace::Target;
 use crate::inner::laplace::{Anchor, failure};
+use crate::outer::policy::modes::{FAR, SAME_BASIN, UNRESOLVED};
 use crate::{Error, Result};
 use faer::{Mat, Side};
 
 /// The most numbers that the anchor's second derivatives may hold.
 const MAX_BENDS: usize = 50_000_000;
-/// A log density beyond this has too few digits after the point.
-const UNRESOLVED: f64 = 1e13;
-/// A distance that, on a log scale, no plausible hyperparameter is from its start.
-pub(crate) const FAR: f64 = 100.0;
 
 /// A point of a climb, with the Gaussian that the climb has learned by then.
 #[derive(Clone, Debug)]
@@ -31,6 +28,12 @@ impl Peak {
     /// The distance to the mode in sds, if the Gaussian is right.
     fn decrement(&self) -> f64 {
         dot(&self.slope, &product(self.covariance.as_ref(), &self.slope)).sqrt()
+    }
+
+    /// Whether a climb that has come to `point` will end at this mode.
+    pub fn attracts(&self, point: &Self) -> bool {
+        let near = |j: usize| (point.u[j] - self.u[j]).abs() < SAME_BASIN;
+        point.value < self.value + 0.1 && (0..self.u.len()).all(near)
     }
 
     /// The BFGS update after a step that changed the gradient by minus `change`.
@@ -101,10 +104,21 @@ pub(crate) fn visit(
 
 /// Climbs by BFGS from a visited point, and returns the path. The anchor ends at its last point.
 pub(crate) fn climb(target: &mut Target<'_>, from: Peak, stop: Stop) -> Result<Vec<Peak>> {
+    climb_unless_known(target, from, stop, &[])
+}
+
+/// The same, but it also stops in the basin of a known mode.
+fn climb_unless_known(
+    target: &mut Target<'_>,
+    from: Peak,
+    stop: Stop,
+    known: &[Peak],
+) -> Result<Vec<Peak>> {
     let (mut path, mut radius) = (vec![from], 1.0_f64);
-    while let Some(here) =
-        path.last().filter(|here| here.decrement() > stop.within && path.len() <= stop.steps)
-    {
+    let goes_on = |here: &&Peak| {
+        here.decrement() > stop.within && !known.iter().any(|mode| mode.attracts(here))
+    };
+    while let Some(here) = path.last().filter(|here| goes_on(here) && path.len() <= stop.steps) {
         let direction = product(here.covariance.as_ref(), &here.slope);
         let rise = dot(&direction, &here.slope);
         let full = (radius / reach(&direction)).min(1.0);
@@ -141,13 +155,22 @@ pub(crate) fn climb(target: &mut Target<'_>, from: Peak, stop: Stop) -> Result<V
     Ok(path)
 }
 
-/// Climbs from `start` to a mode, and measures the curvature there.
-pub(crate) fn ascend(target: &mut Target<'_>, start: &[f64], stop: Stop) -> Result<Option<Peak>> {
-    let Some(mut peak) = visit(target, start, |_| true)?.1 else { return Ok(None) };
+/// Climbs from a visited point to a mode, and measures the curvature there. `None` if the climb
+/// leads to a known one.
+pub(crate) fn ascend(
+    target: &mut Target<'_>,
+    mut peak: Peak,
+    stop: Stop,
+    known: &[Peak],
+) -> Result<Option<Peak>> {
+    let start = peak.u.clone();
     for _ in 0..5 {
-        let mut path = climb(target, peak, stop)?;
+        let mut path = climb_unless_known(target, peak, stop, known)?;
         let (steps, exhausted) = (path.len(), path.len() > stop.steps);
         peak = path.swap_remove(steps - 1);
+        if known.iter().any(|mode| mode.attracts(&peak)) {
+            return Ok(None);
+        }
         if exhausted {
             let at = target.model.describe(&target.space.theta(&peak.u));
             return Err(Error::Fit(format!(

@@ -1,119 +1,111 @@
-//! A look far along each wide axis and at mirror images, for further modes and for a posterior
-//! that never falls off.
+//! The search for every mode that holds mass: a climb from the axes' starting values, and then
+//! from wherever another mode may hide.
 
-use super::climb::{Peak, Stop, ascend, improper, measure, visit};
-use crate::Result;
-use crate::dense::{axpy, dot, product, reach};
-use crate::inner::laplace::Target;
-use crate::model::Axis;
+use super::climb::{Peak, Stop, ascend, climb, visit};
+use super::{ends, outliers, probes};
+use crate::dense::reach;
+use crate::inner::laplace::{Anchor, Target};
+use crate::outer::policy::modes::{ABYSS, MAX_CLIMBS, NEGLIGIBLE};
 use crate::outer::whitening::Whitening;
+use crate::{Error, Result};
 
-/// An axis with a smaller sd than this has fallen too far by the first probe to rise again.
-const WIDE: f64 = 0.2;
-const DISTANCES: [f64; 9] = [1.5, 3.0, 4.5, 6.0, 8.0, 11.0, 16.0, 32.0, 64.0];
-/// A valley deeper than this ends a probe.
-const ABYSS: f64 = 30.0;
-/// A mode or a plateau this far below the best has no mass that matters.
-const NEGLIGIBLE: f64 = 12.0;
-const MAX_MODES: usize = 8;
+/// The short climb by which the other axes adapt to those that a start holds.
+const ADAPT: Stop = Stop { within: 1.0, steps: 5 };
+
+/// Where a climb begins.
+pub(super) struct Start {
+    pub u: Vec<f64>,
+    /// The latent vector to begin from, if not the main mode's.
+    pub x: Option<Vec<f64>>,
+    /// The axes that stay where they are until the others have adapted to them.
+    pub held: Vec<usize>,
+    /// Whether it lies so far out that a failed climb says nothing about the model.
+    pub remote: bool,
+}
+
+impl Start {
+    fn at(u: Vec<f64>) -> Self {
+        Self { u, x: None, held: Vec::new(), remote: false }
+    }
+}
+
+/// The log of the mass around a mode, up to a constant.
+fn mass(peak: &Peak) -> f64 {
+    peak.value + Whitening::around(peak).log_det
+}
 
 /// The modes that hold mass, the heaviest first. The anchor ends at that one.
 pub(crate) fn modes(target: &mut Target<'_>, stop: Stop) -> Result<Vec<Peak>> {
-    let mut peaks: Vec<Peak> = Vec::new();
-    let mut starts: Vec<_> = [target.start()].into_iter().chain(target.origin.clone()).collect();
-    let mut climbs = 0;
-    while let Some(start) = starts.pop().filter(|_| climbs < MAX_MODES) {
-        let new = |u: &[f64]| peaks.iter().all(|p| reach(&Whitening::around(p).inward(u)) > 1.0);
-        if !new(&start) {
+    let mut starts: Vec<_> =
+        [target.start()].into_iter().chain(target.origin.clone()).map(Start::at).collect();
+    let (mut peaks, mut main, mut climbs) = (Vec::<Peak>::new(), None::<Anchor>, 0);
+    let is_new = |peaks: &[Peak], u: &[f64]| {
+        peaks.iter().all(|peak| reach(&Whitening::around(peak).inward(u)) > 1.0)
+    };
+    while let Some(start) = starts.pop().filter(|_| climbs < MAX_CLIMBS) {
+        if start.x.is_none() && !is_new(&peaks, &start.u) {
             continue;
         }
         climbs += 1;
-        let Some(peak) = ascend(target, &start, stop)? else { continue };
-        let best = peaks.iter().map(|known| known.value).fold(peak.value, f64::max);
-        if new(&peak.u) && peak.value >= best - ABYSS {
-            starts.extend(mirror(target, &peak, best)?);
-            starts.extend(probe(target, &peak, best)?);
-            peaks.push(peak);
+        if let Some(main) = &main {
+            let x = start.x.clone().unwrap_or_else(|| main.x.clone());
+            target.anchor = Some(Anchor::at(main.theta.clone(), x));
         }
+        let found = match ascend_from(target, &start, stop, &peaks) {
+            Err(Error::Fit(_)) if start.remote => None,
+            other => other?,
+        };
+        let Some(peak) = found else { continue };
+        // At one theta, a heavy-tailed likelihood can have a better mode of the latent vector.
+        peaks.retain(|known| {
+            is_new(std::slice::from_ref(known), &peak.u) || known.value > peak.value - 1.0
+        });
+        if !is_new(&peaks, &peak.u) {
+            continue;
+        }
+        let best = peaks.iter().map(|known| known.value).fold(peak.value, f64::max);
+        let mut near = match peaks.first() {
+            Some(first) => probes::crossings(target, [first, &peak], best)?,
+            None => Vec::new(),
+        };
+        if peak.value >= best - ABYSS {
+            near.extend(probes::mirror(target, &peak, best)?);
+            near.extend(probes::probe(target, &peak, best)?);
+        }
+        starts.extend(near.into_iter().map(Start::at));
+        if main.is_none() {
+            starts.extend(ends::starts(target, &peak)?);
+            starts.extend(outliers::start(target, &peak)?);
+        }
+        let place = peaks.partition_point(|known| mass(known) >= mass(&peak));
+        if place == 0 {
+            main = target.anchor.take();
+        }
+        peaks.insert(place, peak);
     }
-    let mass = |peak: &Peak| peak.value + Whitening::around(peak).log_det;
-    peaks.sort_by(|a, b| mass(b).total_cmp(&mass(a)));
-    let heaviest = mass(&peaks[0]);
+    let Some(heaviest) = peaks.first().map(mass) else {
+        return Err(Error::Fit("the posterior has no density where the search starts".into()));
+    };
     peaks.retain(|peak| mass(peak) > heaviest - NEGLIGIBLE);
-    if climbs > 1 {
-        visit(target, &peaks[0].u, |_| true)?;
-        measure(target, &mut peaks[0], None)?;
-    }
+    target.anchor = main;
     Ok(peaks)
 }
 
-/// The mode's images under changes of sign, where a valley parts them from it. A shared field and
-/// its scales can change sign together, and so can many a correlation or loading.
-fn mirror(target: &Target<'_>, peak: &Peak, best: f64) -> Result<Vec<Vec<f64>>> {
-    let (model, theta) = (target.model, target.space.theta(&peak.u));
-    let (scales, cheap) = (model.scale_axes(), target.affordable(2e6, 0, 1) == 1);
-    // An axis that starts far from zero may mean nothing on the other side.
-    let signed = |j: &usize| scales.contains(j) || (cheap && model.axes()[*j].init.abs() < 0.5);
-    let mut flips: Vec<_> = (0..theta.len()).filter(signed).map(|j| j..j + 1).collect();
-    flips.extend((scales.len() > 1).then_some(scales));
-    let found = target.map(flips.len(), 3.0, |task, solver| {
-        solver.tol = solver.tol.max(1e-4);
-        let [image, between] = [-1.0, 0.0].map(|factor| {
-            let mut moved = theta.clone();
-            moved[flips[task].clone()].iter_mut().for_each(|theta| *theta *= factor);
-            model.contains(&moved).then(|| target.space.free(&moved, 0.02))
-        });
-        let Some((image, between)) = image.zip(between) else { return Ok(None) };
-        let value = target.value(solver, &image)?;
-        Ok((value > best - ABYSS && target.value(solver, &between)? < value).then_some(image))
-    })?;
-    Ok(found.into_iter().flatten().collect())
-}
-
-/// Points around a mode from which the density rises towards another.
-fn probe(target: &Target<'_>, peak: &Peak, best: f64) -> Result<Vec<Vec<f64>>> {
-    let d = target.dim();
-    let unit = |j: usize| (0..d).map(|k| f64::from(j == k)).collect();
-    let mut directions: Vec<Vec<f64>> = (0..d).filter(|&j| peak.sd(j) > WIDE).map(unit).collect();
-    if directions.len() > 1 {
-        // Two axes can be improper together: a power iteration finds the flattest direction.
-        let mut ridge: Vec<f64> = (0..d).map(|j| 1.0 / (1.5 + j as f64)).collect();
-        for _ in 0..20 {
-            ridge = product(peak.covariance.as_ref(), &ridge);
-            let longest = reach(&ridge);
-            ridge.iter_mut().for_each(|r| *r /= longest);
-        }
-        if dot(&ridge, &ridge) > 1.1 {
-            directions.push(ridge);
+/// The mode that a start leads to, unless it is known.
+fn ascend_from(
+    target: &mut Target<'_>,
+    start: &Start,
+    stop: Stop,
+    known: &[Peak],
+) -> Result<Option<Peak>> {
+    let Some(mut from) = visit(target, &start.u, |_| true)?.1 else { return Ok(None) };
+    if (1..target.dim()).contains(&start.held.len()) {
+        // BFGS never moves an axis that has no variance.
+        let mut holding = from.clone();
+        start.held.iter().for_each(|&j| holding.covariance[(j, j)] = 0.0);
+        if let Some(adapted) = climb(target, holding, ADAPT)?.pop() {
+            from = Peak { covariance: from.covariance, ..adapted };
         }
     }
-    let found = target.map(2 * directions.len(), 10.0, |task, solver| {
-        let (direction, sign) = (&directions[task / 2], if task % 2 == 0 { -1.0 } else { 1.0 });
-        solver.tol = solver.tol.max(1e-4);
-        let wall = |(axis, step): (&Axis, &f64)| {
-            step.abs() > 0.3 && if step * sign > 0.0 { axis.upper } else { axis.lower }.is_finite()
-        };
-        let open = !target.model.axes().iter().zip(direction).any(wall);
-        let (mut last, mut flat, mut rise) = (peak.value, false, None);
-        for distance in DISTANCES {
-            let mut u = peak.u.clone();
-            axpy(sign * distance, direction, &mut u);
-            let value = target.value(solver, &u)?;
-            if !value.is_finite() {
-                flat &= distance > 11.0;
-                break;
-            }
-            flat = open
-                && (value - last).abs() < 1e-7 + 1e-11 * value.abs()
-                && value > best - NEGLIGIBLE;
-            if value > last + 1e-3 {
-                rise = Some(u);
-            } else if (rise.is_some() && value < last - 1e-3) || value < best - ABYSS {
-                break;
-            }
-            last = value;
-        }
-        if flat { Err(improper(target, direction, sign)) } else { Ok(rise) }
-    })?;
-    Ok(found.into_iter().flatten().collect())
+    ascend(target, from, stop, known)
 }

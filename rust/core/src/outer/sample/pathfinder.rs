@@ -10,6 +10,7 @@ use crate::inner::laplace::Target;
 use crate::model::Model;
 use crate::outer::integrate::frame::Frame;
 use crate::outer::modes::climb::{Peak, Stop, climb, measure, visit};
+use crate::outer::policy::modes::ASTRAY;
 use crate::outer::proposal::{Blend, Proposal, SkewNormal, StudentT};
 use crate::outer::whitening::Whitening;
 use crate::outer::{Fit, OuterK, Scope};
@@ -125,7 +126,8 @@ pub fn vi(
     let stop = Stop { within: lbfgs_tol, steps: max_lbfgs };
     let climbed = path(&mut target, &start, stop)?;
     let mut end = climbed[climbed.len() - 1].u.clone();
-    let chosen = choose(&mut target, climbed)?;
+    let arrived = (climbed.len() <= max_lbfgs).then(|| end.clone());
+    let mut chosen = choose(&mut target, climbed)?;
     target.origin = Some(end.clone());
     if target.space.theta(&end) != end {
         // The Jacobian of the walls is no part of the density of theta, and moves its mode.
@@ -135,6 +137,12 @@ pub fn vi(
     }
 
     let frames = frames(&mut target, &plain, None)?;
+    let beyond = |u: &[f64]| frames.iter().all(|frame| reach(&frame.whitening.inward(u)) > ASTRAY);
+    if arrived.is_some_and(|u| beyond(&u)) {
+        // The path led to a mode of no mass, and the search has found the main one.
+        chosen = frames[0].whitening.clone();
+        end.clone_from(&chosen.centre);
+    }
     let distance = |frame: &Frame| reach(&chosen.inward(&frame.whitening.centre));
     let own = frames.iter().map(distance).fold(f64::INFINITY, f64::min);
     let gaussian = |frame: &Frame| {
