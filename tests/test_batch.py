@@ -150,3 +150,19 @@ def test_refusals():
     for arguments, options in [([plain(0)], {}), ([[], 4], {}), ([[]], {"mode": "fast"})]:
         with pytest.raises(nl.ModelError):
             nl.fit_many(*arguments, **options)
+
+
+class Fatal(str):
+    """A formula that kills the process which unpickles it."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_worker_that_dies_costs_only_its_own_fit():
+    models = [plain(0), Fatal("y ~ 1"), plain(1), plain(2), plain(3)]
+    with ProcessPoolExecutor(2) as pool, pytest.warns(nl.ModelWarning, match="1 of 5 fits failed"):
+        batch = nl.fit_many(models, pool, mode="laplace")
+    assert list(batch) == [0, 2, 3, 4]
+    assert batch[4].summary().equals(nl.laplace(plain(3)).summary())

@@ -84,3 +84,25 @@ def test_refusals(monkeypatch):
     monkeypatch.setitem(sys.modules, "xarray", None)
     with pytest.raises(ImportError, match=r"nestlap\[xarray\]"):
         fit.to_datatree()
+
+
+def test_a_grid_fit_gives_four_chains_that_agree():
+    draws = cbpp("nested_laplace")[1].to_datatree()["posterior"]["herd.sd"].to_numpy()
+    assert draws.shape == (4, 250)
+    assert stats.f_oneway(*draws).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("labels", "first"),
+    [
+        (pd.date_range("2024-01-01", periods=5, tz="Asia/Tokyo"), "2024-01-01T00:00:00+09:00"),
+        (pd.period_range("2024-01", periods=5, freq="M"), "2024-01"),
+        (pd.interval_range(0, 5), "(0, 1]"),
+    ],
+)
+def test_labels_survive_netcdf(labels, first, tmp_path):
+    pytest.importorskip("netCDF4")
+    data = pd.DataFrame({"y": np.arange(15) % 4, "g": labels.repeat(3)}, labels.repeat(3))
+    nl.fit("y ~ (1 | g)", data, family="poisson").to_datatree(8).to_netcdf(tmp_path / "fit.nc")
+    with sys.modules["xarray"].open_datatree(tmp_path / "fit.nc") as tree:
+        assert tree["posterior"]["g_level"][0] == tree["observed_data"]["y_row"][0] == first

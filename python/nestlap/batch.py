@@ -1,6 +1,5 @@
 """Many fits in one call, on threads or on any `concurrent.futures` executor."""
 
-import inspect
 import os
 import pickle
 import queue
@@ -8,8 +7,16 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -93,7 +100,7 @@ def fit_many(
         models.items() if hasattr(models, "items") else enumerate(models)
     )
     control = settings(options.pop("control", None))
-    _check(options)
+    dispatch.check_keywords(options, dispatch.mode_function(options.get("mode", "auto")))
     if executor is None:
         cores = control.n_threads or _cores()
         workers = max(1, min(cores, len(named)))
@@ -119,15 +126,6 @@ def fit_many(
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _check(options: Mapping[str, Any]) -> None:
-    """Refuses at once the options with which every fit would fail."""
-    takers: list[Callable[..., Any]] = [dispatch.fit, Model.from_formula]
-    takers.append(dispatch.mode_function(options.get("mode", "auto")))
-    known = {name for taker in takers for name in inspect.signature(taker).parameters}
-    if unknown := sorted(options.keys() - known):
-        raise TypeError(f"fit_many got unexpected keyword arguments: {listed(unknown)}")
 
 
 def _run(
@@ -164,7 +162,37 @@ def _run(
         stop.set()
         for future in pending:
             future.cancel()
-    return Batch(outcomes)
+    lost = {key: models[key] for key in models if isinstance(outcomes[key], BrokenProcessPool)}
+    return Batch(outcomes | _run_apart(lost, executor, options, control))
+
+
+def _run_apart(
+    models: Mapping[Hashable, Any], broken: Executor, options: dict[str, Any], control: Control
+) -> dict[Hashable, Fit | Exception]:
+    """Fits what a pool lost when a worker died, each in a pool that can lose no other."""
+    like = {name: getattr(broken, f"_{name}", None) for name in ("mp_context", "initializer")}
+    like["initargs"] = getattr(broken, "_initargs", ())
+    workers, waiting = getattr(broken, "_max_workers", 1), list(models)
+    idle: list[Executor] = []
+    running: dict[Future[Any], tuple[Hashable, Executor]] = {}
+    outcomes: dict[Hashable, Fit | Exception] = {}
+    with ExitStack() as pools:
+        while waiting or running:
+            while waiting and len(running) < workers:
+                pool = idle.pop() if idle else _alone(like, pools)
+                key = waiting.pop(0)
+                running[pool.submit(*_packed(models[key], options))] = key, pool
+            for future in wait(running, _POLL, FIRST_COMPLETED).done:
+                key, pool = running.pop(future)
+                outcomes[key] = _outcome(future, False, control)
+                idle += [] if isinstance(outcomes[key], BrokenProcessPool) else [pool]
+    return outcomes
+
+
+def _alone(options: dict[str, Any], pools: ExitStack) -> Executor:
+    pool = ProcessPoolExecutor(1, **options)
+    pools.callback(pool.shutdown, wait=False, cancel_futures=True)
+    return pool
 
 
 def _outcome(future: "Future[Any]", local: bool, control: Control) -> Fit | Exception:

@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -131,7 +132,8 @@ def job(control: Control, seed: int, label: str) -> Iterator[Job]:
         if stop is not None and stop.is_set():
             raise CancelledError
         if shown and bar is None and (control.progress or time.monotonic() - began > _PATIENCE):
-            from tqdm.auto import tqdm
+            with warnings.catch_warnings(action="ignore"):  # Without ipywidgets the bar is text.
+                from tqdm.auto import tqdm
 
             bar = tqdm(desc=label, total=planned, initial=done, leave=False, unit="step")
         if bar is not None:

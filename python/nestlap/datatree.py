@@ -21,6 +21,8 @@ from nestlap.results.posterior import Cloud
 from nestlap.results.predict import Predictor
 
 _DRAWS = 1000
+_CHAINS = 4
+"""Independent draws are split into chains, since ArviZ has no R-hat for one."""
 _USUALLY_HELD, _MAX_HELD = 50_000_000, 500_000_000
 
 
@@ -33,15 +35,12 @@ class _Tree:
         self.groups: dict[str, dict[str, Any]] = {}
 
     def dimension(self, name: str, labels: "pd.Index[Any]") -> str:
-        """A new dimension. Labels of several parts are joined, as netCDF has no MultiIndex."""
+        """A new dimension."""
         name = _plain(name)
         while name in self.taken:
             name += "_"
         self.taken.add(name)
-        if isinstance(labels, pd.MultiIndex):
-            labels = pd.Index([":".join(map(str, label)) for label in labels])
-        values = labels.to_numpy()
-        self.coords[name] = labels.rename(name) if isinstance(labels, pd.DatetimeIndex) else values
+        self.coords[name] = _coordinates(labels)
         return name
 
     def add(self, group: str, name: str, values: Any, *dims: str) -> None:
@@ -60,6 +59,16 @@ class _Tree:
             used = {dim: self.coords[dim] for dims, _ in variables.values() for dim in dims}
             sets[group] = xarray.Dataset(variables, used, attrs)
         return xarray.DataTree.from_dict(sets)
+
+
+def _coordinates(labels: "pd.Index[Any]") -> Any:
+    """Labels that netCDF and ArviZ can hold: numbers and plain times, and anything else as text."""
+    if isinstance(labels, pd.MultiIndex):
+        return np.array([":".join(map(str, label)) for label in labels], object)
+    if isinstance(labels.dtype, pd.DatetimeTZDtype):
+        return np.array([label.isoformat() for label in labels], object)
+    values = labels.to_numpy()
+    return np.array(list(map(str, labels)), object) if values.dtype == object else values
 
 
 def _plain(name: str) -> str:
@@ -107,7 +116,8 @@ def _draws(fit: Result, count: int, work: Job) -> tuple[int, Floats, Floats, dic
     """The number of chains, then draws of theta and the latent vector, and their statistics."""
     model, posterior = fit.model, fit.posterior
     if fit.run is None:
-        return 1, *posterior.draws(model, fit.theta, count, work), {}
+        chains = _CHAINS if count >= _CHAINS else 1
+        return chains, *posterior.draws(model, fit.theta, count - count % chains, work), {}
     chains, length = fit.run.shape
     kept = int(np.clip(count // chains, 1, length))
     picks = (length * np.arange(chains)[:, None] + np.arange(kept) * length // kept).ravel()

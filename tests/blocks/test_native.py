@@ -1,6 +1,7 @@
 """Compiled blocks, against the same block in Python."""
 
 import ctypes
+import pickle
 import shutil
 import subprocess
 from pathlib import Path
@@ -62,7 +63,23 @@ def test_from_numba():
         out[0] = -(theta[0] ** 2 + theta[1] ** 2) / 2
         return 0
 
-    assert_same(nl.tgmrf_native(precision, prior, **OPTIONS))
+    block = nl.tgmrf_native(precision, prior, **OPTIONS)
+    assert_same(block)
+    assert_same(pickle.loads(pickle.dumps(block)))
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_numba_function_that_raises_ends_the_fit(library):
+    @pytest.importorskip("numba").cfunc("intc(CPointer(f8), i8, CPointer(f8), i8, CPointer(u1))")
+    def prior(theta, n_theta, out, n_out, data):
+        if theta[0] > 0.3:
+            raise ValueError("a slip")
+        out[0] = np.nan if theta[0] < -1 else 0.0
+        return 0
+
+    block = nl.tgmrf_native(library.precision, prior, **OPTIONS)
+    with pytest.raises(nl.ModelError, match=r"prior returned 0 but left 1 .*Numba"):
+        nl.fit(nl.Model(np.arange(N) ** 2 % 17, None, block, family="poisson"))
 
 
 def test_a_return_code_is_an_error(library):
@@ -73,7 +90,7 @@ def test_a_return_code_is_an_error(library):
 
 def test_bad_arguments(library):
     for changes, message in [
-        ({"mu": library.forgetful}, r"mu\(init\) is not finite"),
+        ({"mu": library.forgetful}, "mu returned 0 but left 30 of its 30"),
         ({"log_det": library.prior, "init": [1, 0]}, "factorising"),
         ({"prior": lambda theta: 0}, "use tgmrf"),
         ({"prior": 0}, "use tgmrf"),

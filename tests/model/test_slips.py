@@ -62,3 +62,18 @@ def test_a_failed_fit_points_to_ties():
 def test_too_many_columns_are_refused():
     with pytest.raises(nl.ModelError, match="30,000 columns"):
         nl.Model(np.arange(50), np.ones((50, 30_000)), family="gaussian")
+
+
+def test_an_unknown_keyword_is_named_with_those_that_exist():
+    with pytest.raises(TypeError, match=r"'na_action'.*missing, mode"):
+        nl.fit("y ~ days", D, family="gaussian", na_action="omit")
+
+
+def test_masked_ratios_are_not_smoothed():
+    with pytest.raises(nl.ModelError, match="masked"):
+        nl.psis(np.ma.masked_greater(D.y.to_numpy(), 1))
+
+
+def test_diagnostics_is_a_function_too():
+    fit = nl.fit("y ~ days", D, family="gaussian")
+    assert str(nl.diagnostics(fit)) == str(fit.diagnostics())

@@ -1,13 +1,17 @@
 """A latent block whose precision is a user's compiled function."""
 
 import ctypes
+import importlib
+import pickle
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nestlap._extras import require
 from nestlap.blocks.closure import DOUBLE_ROUNDING, ROLES, ClosureBlock
 from nestlap.errors import ModelError
 
@@ -22,6 +26,14 @@ class NativeBlock(ClosureBlock):
     def __init__(self, data: Any, *arguments: Any) -> None:
         self.data = np.array(data, order="C") if isinstance(data, np.ndarray) else data
         super().__init__(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = self.__getstate__()
+        functions = {role: _portable(state.pop(role)) for role in ROLES}
+        return _arrived, (state, functions)
+
+    def __copy__(self) -> "NativeBlock":
+        return _arrived(self.__getstate__(), {})
 
     def _start(self) -> tuple[list[Any], float]:
         if not self.has_graph:
@@ -54,6 +66,28 @@ class NativeBlock(ClosureBlock):
                 f"{self.name}: data must be a NumPy array of numbers or a ctypes object, "
                 f"not {data!r:.60}."
             ) from None
+
+
+def _portable(function: Any) -> Any:
+    """A Numba cfunc as bytes of its Python source function and signature, or else `function`."""
+    if not hasattr(function, "native_name"):
+        return function
+    cloudpickle = require("cloudpickle", "batch", "Sending a Numba block to another process")
+    return cloudpickle.dumps((function.__wrapped__, vars(function)["_sig"]))
+
+
+@lru_cache(maxsize=64)
+def _compiled(source: bytes) -> Any:
+    """Compiles what `_portable` packed, once in each process."""
+    function, signature = pickle.loads(source)
+    return importlib.import_module("numba").cfunc(signature)(function)
+
+
+def _arrived(state: dict[str, Any], functions: dict[str, Any]) -> NativeBlock:
+    block = object.__new__(NativeBlock)
+    compiled = {role: _compiled(f) if isinstance(f, bytes) else f for role, f in functions.items()}
+    vars(block).update(state | compiled)
+    return block
 
 
 def _address(function: Any, place: str) -> int:

@@ -55,6 +55,8 @@ def psis(log_ratios: ArrayLike, tail_points: int | None = None) -> Psis:
 
 def as_floats(values: ArrayLike, place: str) -> Floats:
     """A C-ordered array of floats, or an error that names `place`."""
+    if np.ma.is_masked(values):
+        raise ModelError(f"{place} has masked values. Leave those draws out, as compressed() does.")
     try:
         return np.asarray(values, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:

@@ -1,9 +1,10 @@
 """`nl.fit`: from a model or a formula to a fit in any mode."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
+from nestlap._columns import listed
 from nestlap.control import Control
 from nestlap.errors import ModelError
 from nestlap.fitted import MODES, Fit
@@ -17,6 +18,18 @@ def mode_function(mode: str) -> Callable[..., Fit]:
             f"mode must be one of {', '.join(map(repr, sorted(MODES)))}, not {mode!r}."
         )
     return MODES[mode]
+
+
+def check_keywords(given: Collection[str], run: Callable[..., Fit], formula: bool = True) -> None:
+    """Names the keywords that neither `fit`, the formula's model nor the mode's function takes."""
+    takers: list[Callable[..., Any]] = [fit, run, *([Model.from_formula] if formula else [])]
+    parameters = [each for taker in takers for each in inspect.signature(taker).parameters.values()]
+    known = sorted({each.name for each in parameters if each.kind is not each.VAR_KEYWORD})
+    if unknown := sorted(set(given) - set(known)):
+        raise TypeError(
+            f"fit got unexpected keyword arguments: {listed(unknown)}. Here it takes "
+            f"{', '.join(name for name in known if name not in ('model', 'formula'))}."
+        )
 
 
 def fit(
@@ -34,6 +47,7 @@ def fit(
     `Model.from_formula` (`family`, `context`, ...) or to the mode's own function (`grid`, ...).
     """
     run = mode_function(mode)
+    check_keywords(arguments, run, isinstance(model, str))
     if isinstance(model, str):
         if data is None or "family" not in arguments:
             raise ModelError(

@@ -28,7 +28,7 @@
  * `data` is the block's `data=` argument, or NULL.
  *
  * Return 0. Any other code ends the fit with an error that shows it. To mark one theta as
- * infeasible and go on, write NaN and return 0.
+ * infeasible and go on, write NaN and return 0. Otherwise a value left unwritten ends the fit.
  *
  * Several threads call at once, without Python's lock. Keep no state between calls, do not write
  * to `data`, and let no C++ exception escape.

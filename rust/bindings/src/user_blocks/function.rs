@@ -9,6 +9,9 @@ pyo3::import_exception!(nestlap.blocks._outputs, BadOutput);
 /// `nestlap_function` of nestlap.h.
 type Native = unsafe extern "C" fn(*const f64, i64, *mut f64, i64, *mut c_void) -> c_int;
 
+/// A NaN that no arithmetic makes, which marks what a C function has not written.
+const UNWRITTEN: u64 = 0x7ff8_6e65_7374_6c70;
+
 /// How a call went wrong.
 pub enum Fault {
     /// The user's own exception.
@@ -49,8 +52,7 @@ impl Function {
         match *self {
             Self::Python(ref callable) => call(callable, theta, |output| copy(output, out)),
             Self::Native(address, data, _) => {
-                // What the function forgets to write must not pass for a value.
-                out.fill(f64::NAN);
+                out.fill(f64::from_bits(UNWRITTEN));
                 let (n_theta, n_out) = (theta.len() as i64, out.len() as i64);
                 // SAFETY: `tgmrf_native` takes the non-null address from a function object that
                 // the third field keeps alive. Its caller vouches for the contract of nestlap.h,
@@ -59,10 +61,24 @@ impl Function {
                     let function = std::mem::transmute::<usize, Native>(address);
                     function(theta.as_ptr(), n_theta, out.as_mut_ptr(), n_out, data as *mut c_void)
                 };
-                if code == 0 { Ok(()) } else { Err(Fault::Code(code)) }
+                if code == 0 { check_written(out) } else { Err(Fault::Code(code)) }
             }
         }
     }
+}
+
+/// A Numba `cfunc` that raises returns 0, so its unwritten output is the only sign of the error.
+/// A NaN of the function's own marks theta as infeasible, and then the rest need not be written.
+fn check_written(out: &[f64]) -> Result<(), Fault> {
+    let unwritten = out.iter().filter(|value| value.to_bits() == UNWRITTEN).count();
+    if unwritten == 0 || out.iter().filter(|value| value.is_nan()).count() > unwritten {
+        return Ok(());
+    }
+    Err(Fault::Output(format!(
+        "returned 0 but left {unwritten} of its {} values unwritten. A Numba cfunc does so when it \
+         raises an exception, which Numba prints. Write NaN to mark a theta as infeasible.",
+        out.len()
+    )))
 }
 
 /// Calls with an array of its own, which the callable may change or keep, and reads the output.
