@@ -34,6 +34,14 @@ impl Conditionals {
         }
     }
 
+    /// Starts again, with this many independent variables of one variance.
+    pub fn reset(&mut self, size: usize, variance: f64) {
+        self.covariance.clear();
+        self.covariance.resize(packed(size, 0), [0.0; LANES]);
+        (0..size).for_each(|i| self.covariance[packed(i, i)] = [variance; LANES]);
+        self.innovation.resize(size, [0.0; LANES]);
+    }
+
     /// Finds the last row of the inverse Cholesky factor. It is NaN where there is no factor.
     pub fn solve(&mut self) {
         let (factor, u) = (&mut self.covariance[..], &mut self.innovation[..]);

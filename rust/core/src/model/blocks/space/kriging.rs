@@ -2,6 +2,7 @@
 
 use super::conditionals::{Conditionals, LANES, packed};
 use super::correlation::JITTER;
+use super::selection::informative;
 use super::{Shape, Site, Sites, Smoothness};
 use crate::Result;
 use crate::dense::axpy;
@@ -9,8 +10,11 @@ use crate::error::require;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-/// The most nodes that a new place reads, and earlier new places that its noise follows.
-const NODES: usize = 32;
+/// The nearest nodes from which, with coarser ones, a place chooses.
+const POOL: usize = 48;
+/// The most nodes that it reads, and the least share of its variance that each must explain.
+const NODES: (usize, f64) = (48, 1e-4);
+/// The earlier new places that its noise follows.
 const EARLIER: usize = 12;
 
 /// Lists of points, one after another.
@@ -38,7 +42,7 @@ impl Lists {
     }
 }
 
-/// The conditional distribution at an sd of one. Each place reads the nodes that surround it.
+/// The conditional distribution at an sd of one. Each place reads the nodes that say most about it.
 pub struct Kriging {
     /// The nodes, and then the places.
     points: Vec<Site>,
@@ -51,17 +55,19 @@ pub struct Kriging {
 }
 
 impl Kriging {
-    /// The copies of `nodes` and `places` correspond, and may be empty. Distances are those under
-    /// the ratio and angle of `guess`.
+    /// The copies of `nodes` and `places` correspond, and may be empty. Nodes are chosen to suit
+    /// the shape `guess`.
     pub fn new(nodes: &Sites, places: Sites, smoothness: Smoothness, guess: Shape) -> Result<Self> {
         nodes.check().and(places.check())?;
         require!(nodes.counts.len() == places.counts.len(), "the copies do not correspond");
         let points = [&nodes.points[..], &places.points].concat();
         let layout = guess.standardised(&points, smoothness);
+        let table = smoothness.correlation();
         let (mut reads, mut rest) = (Lists::new(), layout[nodes.points.len()..].iter());
         for ((order, tree), &count) in nodes.ordered(&layout).zip(&places.counts) {
             for place in rest.by_ref().take(count) {
-                let mut around = tree.surrounding(place, NODES);
+                let pool = tree.surrounding(place, POOL);
+let mut around = informative(table, (place, tree.points()), &pool, NODES);
                 around.iter_mut().for_each(|node| *node = order[*node]);
                 around.sort_unstable();
                 reads.push(around);
@@ -136,14 +142,13 @@ impl Kriging {
         let (points, table) =
             (shape.standardised(&self.points, self.smoothness), self.smoothness.correlation());
         let n = self.places.points.len();
-        let last = (0..n).map(|place| given.span(place).len()).max().unwrap_or(0);
-        let (mut systems, mut near) = (Conditionals::new(last + 1), Vec::new());
+        let (mut systems, mut near) = (Conditionals::new(0), Vec::new());
         let mut weights = Vec::new();
         for start in (0..n).step_by(LANES) {
             let batch = start..n.min(start + LANES);
             // A short list is padded at its front with independent variables.
-            systems.covariance.fill([0.0; LANES]);
-            (0..=last).for_each(|i| systems.covariance[packed(i, i)] = [1.0 + JITTER; LANES]);
+let last = batch.clone().map(|place| given.span(place).len()).max().unwrap_or(0);
+systems.reset(last + 1, 1.0 + JITTER);
             for (lane, place) in batch.clone().enumerate() {
                 near.clear();
                 near.extend(given.get(place).iter().map(|&i| points[i]));

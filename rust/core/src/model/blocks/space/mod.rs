@@ -7,6 +7,7 @@ mod kriging;
 mod mesh;
 mod meshing;
 mod neighbours;
+mod selection;
 mod sites;
 mod spde;
 

@@ -7,10 +7,8 @@ use std::ops::Range;
 
 /// A node of the tree with no more points than this is searched in full.
 const LEAF: usize = 8;
-/// The nearest points that always surround a place, however close together they are.
-const ALWAYS: usize = 6;
-/// A further point is passed over if one already taken is within this share of its distance.
-const APART: f64 = 0.25;
+/// Each coarser level holds this many times fewer points.
+const THINNING: usize = 3;
 
 #[inline(always)]
 pub(super) fn squared_distance(a: &Site, b: &Site) -> f64 {
@@ -111,29 +109,23 @@ impl Tree {
         found.into_iter().map(|(_, i)| i).collect()
     }
 
-    /// Up to `count` points that surround a place, out of points that run from coarse to fine.
-    ///
-    /// Seen from afar, the nearest points are a small patch that says little more than one of them
-    /// does. So they are thinned, and their places go to coarser points from other directions.
+    /// The `count` nearest points, and half as many from each coarser level. Seen from afar, the
+    /// nearest are a small patch, and the others stand for the rest of the view.
     pub fn surrounding(&self, place: &Site, count: usize) -> Vec<usize> {
-        let (mut taken, mut end) = (Vec::<usize>::new(), self.points.len());
-        if end <= count {
-            return self.nearest(place, count, end);
+        let mut end = self.points.len();
+        let mut found = self.nearest(place, count, end);
+        while end > count {
+            end /= THINNING;
+            found.extend(self.nearest(place, count / 2, end));
         }
-        loop {
-            for i in self.nearest(place, count, end) {
-                let point = &self.points[i];
-                let least = APART * APART * squared_distance(place, point);
-                let apart = |&j: &usize| squared_distance(point, &self.points[j]) > least;
-                if taken.len() < ALWAYS || (taken.len() < count && taken.iter().all(apart)) {
-                    taken.push(i);
-                }
-            }
-            if taken.len() >= count || end <= count {
-                return taken;
-            }
-            end /= 2;
-        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// The points, in the order in which they were given.
+    pub fn points(&self) -> &[Site] {
+        &self.points
     }
 }
 

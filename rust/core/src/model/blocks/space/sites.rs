@@ -1,12 +1,13 @@
 //! The Matérn field at a set of sites, with no mesh.
 //!
 //! The sites are taken from coarse to fine. The first have their exact joint distribution, and
-//! each later one is conditioned on its nearest predecessors alone (Vecchia, 1988).
+//! each later one is conditioned on a few predecessors near it (Vecchia, 1988).
 
 use super::conditionals::{Conditionals, LANES, packed};
 use super::correlation::JITTER;
 use super::covariance::Covariance;
 use super::neighbours::{Tree, coarse_to_fine};
+use super::selection::informative;
 use super::{Anisotropy, Shape, Smoothness};
 use crate::Result;
 use crate::dense::Cholesky;
@@ -24,6 +25,8 @@ pub type Site = [f64; 3];
 
 /// The sites that are held exactly, as a multiple of the number of neighbours.
 const HEAD: usize = 3;
+/// The nearest predecessors from which neighbours are chosen, as such a multiple.
+const POOL: usize = 2;
 /// The most pairs of sites in all the conditionals.
 const MOST_PAIRS: usize = 200_000_000;
 /// The most precisions, and the most of their values, that are remembered. Differences in other
@@ -70,9 +73,9 @@ impl Sites {
 
 /// The positions by which neighbours are chosen.
 fn layout(points: &[Site], guess: Shape, smoothness: Smoothness) -> Vec<Site> {
-    let points = Shape { range: 1.0, ..guess }.standardised(points, smoothness);
+    let points = guess.standardised(points, smoothness);
     let size = crate::dense::reach(points.as_flattened()).max(f64::MIN_POSITIVE);
-    points.iter().map(|point| point.map(|x| (x / size * TICKS).round())).collect()
+    points.iter().map(|point| point.map(|x| (x / size * TICKS).round() / TICKS * size)).collect()
 }
 
 /// The precision at an sd of one, for each linked pair.
@@ -101,7 +104,7 @@ pub struct MaternAtSites {
 
 impl MaternAtSites {
     /// The field is exact in a copy with no more than three times `neighbours` sites. Neighbours
-    /// are the nearest under the ratio and angle of `guess`.
+    /// are chosen to suit the shape `guess`.
     pub fn new(
         sites: Sites,
         smoothness: Smoothness,
@@ -124,10 +127,13 @@ impl MaternAtSites {
 
         let (mut heads, mut tail) = (Vec::new(), Vec::new());
         let layout = layout(&sites.points, guess, smoothness);
+        let table = smoothness.correlation();
         for (mut order, tree) in sites.ordered(&layout) {
             for (rank, &site) in order.iter().enumerate().skip(HEAD * neighbours) {
-                let nearest = tree.nearest(&layout[site], neighbours, rank);
-                tail.extend(nearest.into_iter().map(|j| order[j]).chain([site]));
+                let pool = tree.nearest(&layout[site], POOL * neighbours, rank);
+let place = (&layout[site], tree.points());
+let chosen = informative(table, place, &pool, (neighbours, 0.0));
+                tail.extend(chosen.into_iter().map(|j| order[j]).chain([site]));
             }
             order.truncate(HEAD * neighbours);
             heads.push(order);
