@@ -124,7 +124,7 @@ def matern_covariance(points, reach):
 
 
 @pytest.mark.parametrize(("reach", "noise"), [(0.4, 0.3), (0.2, 1), (0.6, 0.1), (3, 0.2), (0.2, 3)])
-def test_kriging_on_the_default_mesh_is_that_of_a_gaussian_process(reach, noise):
+def test_kriging_by_default_is_that_of_a_gaussian_process(reach, noise):
     rng = np.random.default_rng(2)
     points = rng.random((600, 2))
     K = matern_covariance(points, reach) + 9
@@ -134,11 +134,11 @@ def test_kriging_on_the_default_mesh_is_that_of_a_gaussian_process(reach, noise)
     mean, sd = gain.T @ y, np.sqrt(10 - (gain * K[:500]).sum(axis=0))
     fit = nl.laplace(gaussian(y, nl.matern(points[:500], None, Fixed(1), Fixed(reach)), noise))
     found = fit.predict({"matern": points})
-    assert np.abs((found["mean"] - mean) / sd).max() < 0.15
-    assert np.abs(found["sd"] / sd - 1).max() < 0.15
+    assert np.abs((found["mean"] - mean) / sd).max() < 0.08
+    assert np.abs(found["sd"] / sd - 1).max() < 0.01
 
 
-def test_space_time_kriging_on_our_own_mesh_is_that_of_a_gaussian_process():
+def test_space_time_kriging_is_that_of_a_gaussian_process():
     rng, times, n = np.random.default_rng(0), np.arange(5), 120 * 5
     points = rng.random((180, 2))
     K = np.kron(matern_covariance(points, 0.25), 0.7 ** abs(times - times[:, None]))
@@ -147,13 +147,11 @@ def test_space_time_kriging_on_our_own_mesh_is_that_of_a_gaussian_process():
     mean, sd = gain.T @ y, np.sqrt(1 - (gain * K[:n]).sum(axis=0))
     xy, t = points.repeat(5, axis=0), np.tile(times, 180)
     series = nl.ar1(t[:n], rho_prior=Fixed(0.7))
-    ours = nl.kronecker(nl.matern(xy[:n]), series, name="s")
-    mesh = ours.refined({"s.sd": 1, "s.range": 0.25, "noise": 0.5}).block.mesh
-    block = nl.kronecker(nl.matern(xy[:n], mesh, Fixed(1), Fixed(0.25)), series, name="s")
+    block = nl.kronecker(nl.matern(xy[:n], None, Fixed(1), Fixed(0.25)), series, name="s")
     model = nl.Model(y, None, block, family=nl.families.Gaussian(Fixed(0.5)))
     found = nl.laplace(model).predict({"s": (xy, t)})
-    assert np.abs((found["mean"] - mean) / sd).max() < 0.15
-    assert np.abs(found["sd"] / sd - 1).max() < 0.1
+    assert np.abs((found["mean"] - mean) / sd).max() < 0.08
+    assert np.abs(found["sd"] / sd - 1).max() < 0.01
 
 
 def test_range_and_sd_are_recovered_over_simulations():

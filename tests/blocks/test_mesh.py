@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import spatial, special
 
 POINTS = np.random.default_rng(0).random((60, 2))
+MANY = np.random.default_rng(0).random((3000, 2))
 ELL = np.array([[0, 0], [2, 0], [2, 1], [1, 1], [1, 2], [0, 2]])
 
 
@@ -113,7 +114,7 @@ def test_a_users_own_triangles_work_and_pickle():
 
 
 def test_our_own_mesh_is_refined_to_the_range():
-    block, estimates = nl.matern(POINTS, name="s"), {"s.sd": 1, "s.range": 0.15, "noise": 1}
+    block, estimates = nl.matern(MANY, name="s"), {"s.sd": 1, "s.range": 0.15, "noise": 3}
     finer = block.refined(estimates)
     assert finer.n_latent > 2 * block.n_latent
     assert finer.refined(estimates) is None and not finer.concerns(estimates)
@@ -123,11 +124,10 @@ def test_our_own_mesh_is_refined_to_the_range():
 
 
 def test_a_space_time_field_starts_coarse_and_is_refined_or_flagged():
-    block = nl.kronecker(nl.matern(POINTS), nl.ar1(np.arange(60) % 20), name="s")
+    block = nl.kronecker(nl.matern(MANY), nl.ar1(np.arange(3000) % 20), name="s")
     assert block.n_latent < 20 * 1000
     long, short, tiny = (
-        {"s.sd": 1, "noise": 0.5, "s.range": share * block.block.extent}
-        for share in (0.5, 0.2, 0.07)
+        {"s.sd": 1, "noise": 2, "s.range": share * np.sqrt(2)} for share in (0.5, 0.2, 0.05)
     )
     assert block.refined(long) is None and not block.concerns(long)
     assert block.concerns(short) and not block.refined(short).concerns(short)

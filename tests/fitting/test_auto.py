@@ -63,14 +63,14 @@ def test_a_large_bias_on_a_large_model_is_tilted_away():
 @pytest.mark.parametrize("mode", [nl.laplace, partial(nl.fit, mode="laplace")])
 def test_our_own_mesh_is_refined_and_a_users_is_flagged(mode):
     rng = np.random.default_rng(0)
-    points = rng.random((400, 2))
-    y = np.sin(25 * points[:, 0]) * np.cos(25 * points[:, 1]) + rng.normal(0, 0.1, 400)
-    family = nl.families.Gaussian(sigma_prior=Fixed(0.1))
-    ours = nl.Model(y, ref.ones(400), nl.matern(points), family=family)
+    points = rng.random((2600, 2))
+    y = np.sin(25 * points[:, 0]) * np.cos(25 * points[:, 1]) + rng.normal(0, 1, 2600)
+    family = nl.families.Gaussian(sigma_prior=Fixed(1))
+    ours = nl.Model(y, ref.ones(2600), nl.matern(points), family=family)
     fit = mode(ours)
     assert fit.model.blocks[0].n_latent > ours.blocks[0].n_latent and not fit.concerns
     coarse = nl.matern(points, mesh=nl.mesh(points, max_edge=0.12))
-    flagged = mode(nl.Model(y, ref.ones(400), coarse, family=family)).diagnostics()
+    flagged = mode(nl.Model(y, ref.ones(2600), coarse, family=family)).diagnostics()
     assert "too coarse" in str(flagged) and flagged.reliability != "reliable"
 
 

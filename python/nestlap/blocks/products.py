@@ -15,6 +15,7 @@ from nestlap.blocks.base import Block, Projection
 from nestlap.blocks.builtin import Indexed, chosen_name, common_labels, naming
 from nestlap.blocks.closure import ClosureBlock
 from nestlap.blocks.groups import Iid, iid
+from nestlap.blocks.space.copies import MaternCopies
 from nestlap.blocks.unseen import Unseen
 from nestlap.blocks.walks import Rw1
 from nestlap.errors import ModelError
@@ -248,7 +249,11 @@ def _checked(block: Any, kind: str) -> Block:
     return block
 
 
-def replicate(block: Block, index: Any, *, name: str | None = None) -> Product:
+def _product(kind: str, block: Block, other: Indexed, name: str) -> Block:
+    return MaternCopies.of(block.renamed(name), other) or Product(kind, block, other, name)
+
+
+def replicate(block: Block, index: Any, *, name: str | None = None) -> Block:
     """An independent copy of `block` for each level of `index`. The copies share its parameters.
 
     Args:
@@ -258,10 +263,10 @@ def replicate(block: Block, index: Any, *, name: str | None = None) -> Product:
     """
     name = chosen_name(name, _checked(block, "replicate").name, "replicate")
     label = chosen_name(None, getattr(index, "name", None), "replicate")
-    return Product("replicate", block, iid(index, name=label), name)
+    return _product("replicate", block, iid(index, name=label), name)
 
 
-def kronecker(block: Block, other: Block, *, name: str | None = None) -> Product:
+def kronecker(block: Block, other: Block, *, name: str | None = None) -> Block:
     """The separable field whose precision is the Kronecker product of two blocks'.
 
     Args:
@@ -281,4 +286,4 @@ def kronecker(block: Block, other: Block, *, name: str | None = None) -> Product
             "the first block."
         )
     name = chosen_name(name, f"{block.name}:{other.name}", "kronecker")
-    return Product("kronecker", block, other, name)
+    return _product("kronecker", block, other, name)

@@ -9,7 +9,7 @@ from nestlap._columns import listed
 from nestlap.blocks.base import Block
 from nestlap.blocks.chain import Chain
 from nestlap.blocks.closure import ClosureBlock
-from nestlap.blocks.spde import Matern
+from nestlap.blocks.space.field import Matern
 from nestlap.errors import ModelError
 from nestlap.plots.canvas import BLUE, GREY, literal, panel
 from nestlap.results import Result
@@ -29,7 +29,7 @@ def _block(fit: Result, name: str | None) -> tuple[Block, pd.DataFrame]:
 def effect(fit: Result, name: str | None, ax: "Axes | None") -> "Axes":
     """See `Plots.effect`."""
     block, table = _block(fit, name)
-    if isinstance(block, Matern):
+    if type(block) is Matern and block.coordinates.dimension == 2:
         return _surface(block, table, panel(ax, 6.5, 5))
     curves = _curves(block, table)
     if not curves:
@@ -89,12 +89,18 @@ def _ranked(name: str, table: pd.DataFrame, ax: "Axes | None") -> "Axes":
 
 
 def _surface(block: Matern, table: pd.DataFrame, ax: "Axes") -> "Axes":
-    (x, y), mean = block.mesh.vertices.T, table["mean"].to_numpy()
-    corners = block.mesh.triangles.reshape(-1, 3)
-    colours = ax.tripcolor(x, y, mean, triangles=corners, shading="gouraud", **_centred(mean))
+    (x, y), mean = block.nodes.T, table["mean"].to_numpy()
+    if block.mesh is None:
+        size = float(np.clip(20_000 / len(x), 1, 50))
+        colours: Any = ax.scatter(
+            x, y, size, mean, edgecolors=GREY, lw=size / 150, **_centred(mean)
+        )
+    else:
+        corners = block.mesh.triangles.reshape(-1, 3)
+        colours = ax.tripcolor(x, y, mean, triangles=corners, shading="gouraud", **_centred(mean))
     ax.figure.colorbar(colours, ax=ax, label=f"{literal(block.name)}: mean", shrink=0.8)
     (left, bottom), (right, top) = block.points.min(axis=0), block.points.max(axis=0)
-    pad = 0.03 * block.extent
+    pad = 0.03 * np.hypot(right - left, top - bottom)
     ax.set(xlim=(left - pad, right + pad), ylim=(bottom - pad, top + pad), aspect="equal")
     return ax
 

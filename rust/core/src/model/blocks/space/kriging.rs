@@ -67,7 +67,7 @@ impl Kriging {
         for ((order, tree), &count) in nodes.ordered(&layout).zip(&places.counts) {
             for place in rest.by_ref().take(count) {
                 let pool = tree.surrounding(place, POOL);
-let mut around = informative(table, (place, tree.points()), &pool, NODES);
+                let mut around = informative(table, (place, tree.points()), &pool, NODES);
                 around.iter_mut().for_each(|node| *node = order[*node]);
                 around.sort_unstable();
                 reads.push(around);
@@ -147,8 +147,8 @@ let mut around = informative(table, (place, tree.points()), &pool, NODES);
         for start in (0..n).step_by(LANES) {
             let batch = start..n.min(start + LANES);
             // A short list is padded at its front with independent variables.
-let last = batch.clone().map(|place| given.span(place).len()).max().unwrap_or(0);
-systems.reset(last + 1, 1.0 + JITTER);
+            let last = batch.clone().map(|place| given.span(place).len()).max().unwrap_or(0);
+            systems.reset(last + 1, 1.0 + JITTER);
             for (lane, place) in batch.clone().enumerate() {
                 near.clear();
                 near.extend(given.get(place).iter().map(|&i| points[i]));

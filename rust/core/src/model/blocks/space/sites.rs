@@ -131,8 +131,8 @@ impl MaternAtSites {
         for (mut order, tree) in sites.ordered(&layout) {
             for (rank, &site) in order.iter().enumerate().skip(HEAD * neighbours) {
                 let pool = tree.nearest(&layout[site], POOL * neighbours, rank);
-let place = (&layout[site], tree.points());
-let chosen = informative(table, place, &pool, (neighbours, 0.0));
+                let place = (&layout[site], tree.points());
+                let chosen = informative(table, place, &pool, (neighbours, 0.0));
                 tail.extend(chosen.into_iter().map(|j| order[j]).chain([site]));
             }
             order.truncate(HEAD * neighbours);

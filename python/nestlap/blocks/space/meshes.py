@@ -12,6 +12,8 @@ from nestlap._records import Saved
 from nestlap._types import Floats, Ints
 from nestlap.blocks._matrices import picking
 from nestlap.blocks.builtin import naming
+from nestlap.blocks.space.coordinates import crs_of, diameter, plane_points
+from nestlap.blocks.space.polygons import rings_of
 from nestlap.errors import ModelError
 
 
@@ -41,10 +43,20 @@ class Mesh(Saved):
     def __getstate__(self) -> dict[str, Any]:
         return {"vertices": self.vertices, "triangles": self.triangles, "buffered": self.buffered}
 
+    def find(self, points: Floats) -> tuple[Ints, Floats]:
+        """As `locate`, with weights of NaN outside the mesh."""
+        corners, weights = self.core.locate(points.ravel())
+        return corners.view(np.intp).reshape(-1, 3), weights.reshape(-1, 3)
+
+    def longest_edges(self, triangles: Ints) -> Floats:
+        """The longest edge of each triangle that these corners make."""
+        corners = self.vertices[triangles]
+        return np.asarray(np.linalg.norm(corners - corners[:, [1, 2, 0]], axis=2).max(axis=1))
+
     def locate(self, points: Floats, term: str = "mesh") -> tuple[Ints, Floats]:
         """The corners of the triangle that holds each point, and their weights there."""
-        corners, weights = self.core.locate(points.ravel())
-        if (outside := np.isnan(weights[::3])).any():
+        corners, weights = self.find(points)
+        if (outside := np.isnan(weights[:, 0])).any():
             first, (x, y) = int(outside.argmax()), points[outside.argmax()]
             (left, bottom), (right, top) = self.vertices.min(axis=0), self.vertices.max(axis=0)
             raise ModelError(
@@ -53,11 +65,11 @@ class Mesh(Saved):
                 f"{right:.7g} and y from {bottom:.7g} to {top:.7g}. Check the units and the order "
                 "of the columns, or make a mesh that covers them."
             )
-        return corners.view(np.intp).reshape(-1, 3), weights.reshape(-1, 3)
+        return corners, weights
 
     def interpolation(self, coords: Any, term: str = "mesh") -> sparse.csr_array:
         """Points by vertices: the matrix that carries values at the vertices to the points."""
-        corners, weights = self.locate(points_of(coords, f"{term}: coords"), term)
+        corners, weights = self.locate(plane_points(coords, f"{term}: coords"), term)
         return picking(corners, len(self), weights)
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
@@ -69,39 +81,6 @@ class Mesh(Saved):
         ax.triplot(*self.vertices.T, self.triangles, **{"color": "0.4", "lw": 0.4, **style})
         ax.set_aspect("equal")
         return ax
-
-
-def points_of(coords: Any, what: str) -> Floats:
-    """A table of two columns, or a GeoPandas column of points, as rows of x and y."""
-    if hasattr(coords, "geom_type") and hasattr(coords, "geometry"):
-        if not (coords.geom_type == "Point").all():
-            raise ModelError(f"{what} must be points. For polygons, take their centroids.")
-        coords = np.column_stack([coords.geometry.x, coords.geometry.y])
-    points = _columns.matrix(coords, what)[0]
-    if points.shape[1] != 2 or not len(points):
-        raise ModelError(f"{what} has shape {points.shape}. Give a row of x and y for each point.")
-    return points
-
-
-def diameter(points: Floats) -> float:
-    """The diagonal of the bounding box."""
-    return float(np.hypot(np.ptp(points[:, 0]), np.ptp(points[:, 1])))
-
-
-def _rings(boundary: Any) -> list[Floats]:
-    if hasattr(boundary, "union_all"):  # GeoPandas regions, whose shared borders are no boundary.
-        boundary = boundary.union_all()
-    shape = getattr(boundary, "__geo_interface__", None)
-    if shape is None:
-        nested = isinstance(boundary, list | tuple) and boundary and np.ndim(boundary[0]) == 2
-        rings = boundary if nested else [boundary]
-    else:
-        parts = [feature["geometry"] for feature in shape.get("features", [{"geometry": shape}])]
-        if not all(part and part["type"] in ("Polygon", "MultiPolygon") for part in parts):
-            raise ModelError("mesh: the boundary must be made of polygons.")
-        groups = [[p["coordinates"]] if p["type"] == "Polygon" else p["coordinates"] for p in parts]
-        rings = [np.array(ring)[:, :2] for group in groups for polygon in group for ring in polygon]
-    return [points_of(ring, "mesh: boundary") for ring in rings]
 
 
 def _length(value: Any, what: str, may_be_zero: bool = True) -> float | None:
@@ -116,7 +95,7 @@ def _given(vertices: Any, triangles: Any) -> Mesh:
     corners = _columns.matrix(triangles, "mesh: triangles")[0]
     if corners.shape[1] != 3 or ((corners % 1 != 0) | (corners < 0) | (corners > 2**53)).any():
         raise ModelError("mesh: triangles must hold three vertex numbers a row, counted from 0.")
-    own = Mesh(points_of(vertices, "mesh: vertices"), corners.astype(np.intp))
+    own = Mesh(plane_points(vertices, "mesh: vertices"), corners.astype(np.intp))
     _ = own.core
     return own
 
@@ -153,8 +132,8 @@ def mesh(
         return _given(vertices, triangles)
     if coords is None and boundary is None:
         raise ModelError("mesh: give coords, a boundary, or vertices and triangles.")
-    points = np.empty((0, 2)) if coords is None else points_of(coords, "mesh: coords")
-    rings = [] if boundary is None else _rings(boundary)
+    points = np.empty((0, 2)) if coords is None else plane_points(coords, "mesh: coords")
+    rings = [] if boundary is None else rings_of(boundary, crs_of(coords), "mesh: boundary")
     extent = diameter(np.concatenate([points, *rings]))
     if not extent:
         raise ModelError(
