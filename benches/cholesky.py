@@ -1,21 +1,23 @@
-"""Time the sparse kernel beside CHOLMOD: `python benches/cholesky.py [NAME ...]`.
+"""Time the sparse kernel beside faer's and CHOLMOD: `python benches/cholesky.py [NAME ...]`.
 
-CHOLMOD comes from scikit-sparse 0.4 and should run on OpenBLAS. Its figure is the best over AMD
-and METIS orderings and over simplicial and supernodal factors, on one thread. Times are the best
-of repeated calls, in milliseconds. A solve is a forward and a backward pass.
+Ours and faer's are timed by the crate's example `time_cholesky`, which cargo builds. faer's figure
+is the best over its order and ours, and over simplicial and supernodal factors. CHOLMOD comes from
+scikit-sparse 0.4 and should run on OpenBLAS; its figure is the best over AMD and METIS and over the
+same two layouts. Both have one thread. Times are in milliseconds, and a solve is both passes.
 """
 
 import argparse
 import os
+import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 os.environ["OMP_THREAD_LIMIT"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 import scipy.sparse as sp
-from nestlap import _core
 from scipy.spatial import Delaunay
 
 
@@ -103,6 +105,18 @@ def best_time(budget: float, call: Callable[[], object]) -> float:
     return min(times)
 
 
+def time_ours(matrix: sp.csr_array, budget: float, parallel: bool) -> dict[str, float]:
+    """Our figures and faer's, by name."""
+    entries = matrix.tocoo()
+    command = ["cargo", "run", "--quiet", "--release", "--example", "time_cholesky", "--"]
+    printed = subprocess.check_output(
+        [*command, str(budget), *["--parallel"] * parallel],
+        input=np.column_stack([entries.row, entries.col, entries.data]).astype("<f8").tobytes(),
+        cwd=Path(__file__).parents[1],
+    )
+    return {name: float(figure) for name, figure in map(str.split, printed.decode().splitlines())}
+
+
 def time_cholmod(matrix: sp.csr_array, budget: float, ours: dict[str, float]) -> list[float]:
     """CHOLMOD's best factorisation and best solve, after checking that it finds our determinant."""
     from sksparse.cholmod import analyze
@@ -126,17 +140,18 @@ def main() -> None:
     parser.add_argument("--parallel", action="store_true", help="give nestlap every core")
     parser.add_argument("--alone", action="store_true", help="leave CHOLMOD out")
     args = parser.parse_args()
-    sizes, steps = ["nnz", "stored", "flops"], ["analyse", "factorise", "solve", "solve4", "invert"]
+    sizes = ["flops"]
+    steps = ["analyse", "factorise", "solve", "solve4", "invert", "faer", "faer_solve"]
     peer = [] if args.alone else ["CHOLMOD", "its solve", "ratio"]
-    print(" " * 18 + "".join(f"{title:>10}" for title in sizes + steps + peer))
+    print(" " * 18 + "".join(f"{title:>11}" for title in sizes + steps + peer))
     for name in args.names:
         matrix = precision(GRAPHS[name]())
-        ours = _core.time_cholesky(matrix, args.budget, args.parallel)
+        ours = time_ours(matrix, args.budget, args.parallel)
         row = [ours[size] for size in sizes] + [1e3 * ours[step] for step in steps]
         if not args.alone:
             factorise, solve = time_cholmod(matrix, args.budget, ours)
             row += [1e3 * factorise, 1e3 * solve, ours["factorise"] / factorise]
-        print(f"{name:18}" + "".join(f"{value:10.3g}" for value in row), flush=True)
+        print(f"{name:18}" + "".join(f"{value:11.3g}" for value in row), flush=True)
 
 
 if __name__ == "__main__":

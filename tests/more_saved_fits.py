@@ -1,7 +1,7 @@
 """Fits whose default priors and discretisation a file of format 1 left to be worked out.
 
 Run with the first release, this writes tests/data/format1_defaults. Beside each file is what the
-fit gave, and `stated.json` has the priors and log marginals of these and of tests/data/format1.
+fit gave, and `stated.json` has the priors and verdicts of these and of tests/data/format1.
 """
 
 import json
@@ -89,6 +89,10 @@ def stated(fit):
     return {"priors": fit.model.priors(), "log_marginal": fit.model.log_marginal(fit.theta_mean)}
 
 
+def verdict(fit):
+    return [fit.diagnostics().reliability, fit.convergence_status().status]
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for name, make in FITS.items():
@@ -96,5 +100,6 @@ if __name__ == "__main__":
         fit.save(FOLDER / f"{name}.nestlap")
         (FOLDER / f"{name}.json").write_text(json.dumps(results(fit, new_rows(name))) + "\n")
     files = sorted([*saved_fits.FOLDER.glob("*.nestlap"), *FOLDER.glob("*.nestlap")])
-    found = {file.stem: stated(nl.load(file, context())) for file in files}
+    fits = {file.stem: nl.load(file, context()) for file in files}
+    found = {name: stated(fit) | {"verdict": verdict(fit)} for name, fit in fits.items()}
     (FOLDER / "stated.json").write_text(json.dumps(found, indent=0) + "\n")

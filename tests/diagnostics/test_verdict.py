@@ -52,7 +52,10 @@ def test_a_good_fit():
     assert found.ess_grid == pytest.approx(1 / np.sum(fit.weights**2))
     assert found.inner_skew_probed == found.inner_skew_scored == 5
     assert list(found.table.parameter) == list(fit.summary().index)
-    assert (found.table.rhat < 1.01).all() and (found.table.ess_bulk > 600).all()
+    draws = fit.draws(found.n_draws, fit.seed)
+    np.testing.assert_allclose(
+        [draws[name].std() for name in found.table.index], found.table.sd, 0.1
+    )
     assert list(fit.diagnostics(["trt"]).table.index) == ["trt"]
     assert found.summary.loc[0, "pareto_k"] == fit.pareto_k
     assert fit.convergence_status().status == "green"

@@ -24,7 +24,9 @@ def test_exact_posteriors(case):
     ref.assert_exact(fit, case.__name__)
     assert fit.diagnostics().reliability == "reliable"
     assert fit.converged.all()
-    np.testing.assert_allclose(fit.weights @ fit.theta_grid, fit.theta_mean, atol=1e-9)
+    cells = fit.weights.argsort()[[len(fit.weights) // 2, -1]]
+    afresh = [fit.model.log_marginal(theta) for theta in fit.theta_grid[cells]]
+    np.testing.assert_allclose(fit.log_marginal[cells], afresh, atol=1e-3)
 
 
 def test_even_grid_is_tulpa():
@@ -223,7 +225,15 @@ def test_a_missing_count_is_predicted():
 
 def test_equal_counts_fit_a_negative_binomial():
     fit = nl.fit(nl.Model([4] * 20, ref.ones(20), family="negative_binomial"))
-    assert fit.predict()["mean"].iloc[0] == pytest.approx(4, rel=0.03)
+    # The default prior is centred at the pooled count, so only the spread tests the likelihood.
+    eta, log_phi = np.meshgrid(np.linspace(0, 3, 301), np.linspace(-4, 13, 341))
+    phi, mean = np.exp(log_phi), np.exp(eta)
+    log_p = 20 * stats.nbinom.logpmf(4, phi, phi / (phi + mean)) + stats.norm.logpdf(
+        log_phi, 1, 2.5
+    )
+    weights = special.softmax(log_p)
+    sd = np.sqrt((weights * mean**2).sum() - (weights * mean).sum() ** 2)
+    assert fit.predict()["sd"].iloc[0] == pytest.approx(sd, rel=0.03)
 
 
 @pytest.mark.parametrize(

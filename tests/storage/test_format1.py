@@ -7,7 +7,7 @@ import nestlap as nl
 import numpy as np
 import pytest
 import saved_fits
-from more_saved_fits import context, new_rows, stated
+from more_saved_fits import context, new_rows, stated, verdict
 from saved_fits import results
 
 FILES = [
@@ -29,6 +29,7 @@ def test_files_of_format_1_open_whole(file, tmp_path):
         np.testing.assert_allclose(found[key][1], values, rtol=1e-4, atol=1e-4)
     assert stated(fit)["priors"] == STATED[file.stem]["priors"]
     assert stated(fit)["log_marginal"] == pytest.approx(STATED[file.stem]["log_marginal"], abs=1e-4)
+    assert verdict(fit) == STATED[file.stem]["verdict"]
 
     fit.save(tmp_path / "again")
     again = nl.load(tmp_path / "again", context())

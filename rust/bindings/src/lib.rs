@@ -26,8 +26,6 @@ mod samplers;
 
 mod space;
 
-mod sparse;
-
 mod user_blocks;
 
 mod work;
@@ -42,7 +40,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     fits::register(module)?;
     posterior::register(module)?;
     samplers::register(module)?;
-    sparse::register(module)?;
     blocks::register(module)?;
     space::register(module)?;
     user_blocks::register(module)?;
