@@ -28,7 +28,7 @@ from nestlap.diagnostics.status import convergence_status
 from nestlap.diagnostics.weighted import weighted_status
 from nestlap.errors import FitError, ModelError, ModelWarning, ReliabilityWarning
 from nestlap.fitted import Fit, load
-from nestlap.fitting.approximate import laplace, nested_laplace
+from nestlap.fitting.approximate import ep, laplace, nested_laplace
 from nestlap.fitting.auto import auto
 from nestlap.fitting.dispatch import fit
 from nestlap.fitting.exact import exact, smc
@@ -54,6 +54,7 @@ __all__ = [
     "compare",
     "convergence_status",
     "datasets",
+    "ep",
     "exact",
     "families",
     "fit",

@@ -85,7 +85,7 @@ class Cavity:
 def at_nodes(mixture: Mixture, points: Floats) -> Mixture:
     """The plain Laplace approximation at some values of theta."""
     nodes = Cloud(points, np.full(len(points), 1 / len(points)))
-    return replace(mixture, nodes=nodes, shift=np.empty(0), corrected=False)
+    return replace(mixture, nodes=nodes, shift=np.empty(0), corrected=False, ep=False)
 
 
 def cavities(model: Model, mixture: Mixture, batch: Batch, job: Job) -> Iterator[Cavity]:

@@ -1,4 +1,4 @@
-"""Fits whose latent field is a mixture of Laplace approximations."""
+"""Fits whose latent field is a mixture of Gaussians, Laplace's or those of EP."""
 
 from typing import Any
 
@@ -67,6 +67,21 @@ def nested_laplace(
     else:
         cells = whole_number(grid, "grid", 1) if np.isscalar(grid) else _points(grid, model, "grid")
     return integrate(model, cells, False, seed, settings(control))
+
+
+@fitting
+def ep(model: Model, *, seed: int = 0, control: Control | None = None) -> Fit:
+    """Integrates over theta with expectation propagation in place of the Laplace step.
+
+    It is for binary data and sparse counts, on which the Laplace approximation is biased.
+
+    Raises:
+        FitError: If the sweeps do not settle, as where a likelihood is far from log-concave.
+    """
+    control = settings(control)
+    with job(control, seed, "expectation propagation") as work:
+        found = model.run(lambda core: _core.ep(core, work))
+    return Fit.from_core(model, "ep", seed, control, found)
 
 
 def integrate(

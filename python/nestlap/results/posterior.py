@@ -90,6 +90,7 @@ class Mixture(Saved):
     start: Floats
     shift: Floats
     corrected: bool
+    ep: bool = False
 
     @property
     def size(self) -> int:

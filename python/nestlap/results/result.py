@@ -31,6 +31,7 @@ from nestlap.results.predict import Predictor
 _METHODS = {
     "laplace": "Laplace approximation at one theta",
     "nested_laplace": "Nested Laplace on {cells}",
+    "ep": "Expectation propagation on {cells}",
     "vi": "Pathfinder on the Laplace marginal ({draws:,} draws)",
     "imh": "Independence Metropolis on the Laplace marginal ({run.extent})",
     "nuts": "NUTS on the Laplace marginal ({run.extent})",

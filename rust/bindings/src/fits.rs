@@ -46,6 +46,15 @@ fn nested_laplace<'py>(
 }
 
 #[pyfunction]
+fn ep<'py>(py: Python<'py>, model: &Model, job: Job) -> PyResult<Dict<'py>> {
+    let (fit, work) = job
+        .run(py, |control, monitor| Ok((outer::ep(&model.0, control, monitor)?, monitor.work())))?;
+    let result = fit_dict(py, model, fit)?;
+    result.set_item("work", work)?;
+    Ok(result)
+}
+
+#[pyfunction]
 fn laplace<'py>(
     py: Python<'py>,
     model: &Model,
@@ -112,6 +121,7 @@ pub fn fit_dict<'py>(py: Python<'py>, model: &Model, fit: Fit) -> PyResult<Dict<
             start: latent.start.into_pyarray(py),
             shift: latent.shift.into_pyarray(py),
             corrected: latent.corrected,
+            ep: latent.ep,
         }),
         grid: dict!(py, {
             method: snake(fit.method),
@@ -129,5 +139,6 @@ pub fn fit_dict<'py>(py: Python<'py>, model: &Model, fit: Fit) -> PyResult<Dict<
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(nested_laplace, module)?)?;
+    module.add_function(wrap_pyfunction!(ep, module)?)?;
     module.add_function(wrap_pyfunction!(laplace, module)?)
 }

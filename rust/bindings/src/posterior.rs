@@ -17,6 +17,7 @@ struct MixtureArrays<'py> {
     start: PyReadonlyArray1<'py, f64>,
     shift: PyReadonlyArray1<'py, f64>,
     corrected: bool,
+    ep: bool,
 }
 
 impl From<MixtureArrays<'_>> for Mixture {
@@ -27,6 +28,7 @@ impl From<MixtureArrays<'_>> for Mixture {
             start: vector(&m.start),
             shift: vector(&m.shift),
             corrected: m.corrected,
+            ep: m.ep,
         }
     }
 }

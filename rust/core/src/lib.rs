@@ -11,6 +11,7 @@ pub mod inner;
 pub mod model;
 pub mod outer;
 pub mod posterior;
+mod quadrature;
 mod random;
 mod simd;
 pub mod sparse;
@@ -24,7 +25,7 @@ pub use model::{
     Term, blocks,
 };
 pub use outer::sample::{Length, Sampled, exact};
-pub use outer::{Fit, laplace, log_marginal, nested_laplace};
+pub use outer::{Fit, ep, laplace, log_marginal, nested_laplace};
 pub use posterior::Summary;
 pub use sparse::Pattern;
 pub use sprs;

@@ -67,7 +67,8 @@ impl Fit {
             .as_ref()
             .map(|anchor| (anchor.theta.clone(), anchor.x.clone()))
             .unwrap_or_default();
-        let latent = Mixture { nodes, centre, start, shift, corrected: target.control.correct };
+        let (corrected, ep) = (target.control.correct, target.is_propagated());
+        let latent = Mixture { nodes, centre, start, shift, corrected, ep };
         let solve = || match moments {
             Some(moments) => Ok(Components { weights: latent.nodes.weights.clone(), moments }),
             None => latent.own_components(target),

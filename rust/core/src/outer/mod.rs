@@ -1,6 +1,7 @@
 //! Ways over the hyperparameters: find their modes, integrate or sample, and check the result.
 
 mod check;
+mod ep;
 mod fit;
 mod integrate;
 mod modes;
@@ -13,6 +14,7 @@ mod whitening;
 pub use check::bias::Bias;
 pub use check::inner::{Inner, Probe};
 pub use check::pareto_k::{OuterK, Scope};
+pub use ep::ep;
 pub use fit::{Fit, Method};
 pub use integrate::cells::Grid;
 pub use integrate::fixed::{MAX_CELLS, even_grid, on_grid};

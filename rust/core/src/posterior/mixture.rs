@@ -28,6 +28,8 @@ pub struct Mixture {
     pub shift: Vec<f64>,
     /// Whether means are corrected and quantiles skewed.
     pub corrected: bool,
+    /// Whether the Gaussians are those of expectation propagation, and not Laplace's.
+    pub ep: bool,
 }
 
 /// What every fit summarises: the coefficients, and then the terms' readouts.
@@ -87,13 +89,10 @@ impl Mixture {
         self.nodes.points.iter().chain([&self.centre]).try_for_each(|theta| model.check(theta))?;
         let mut target = Target::new(model, control, monitor)?;
         target.space = Space::identity(model.dim());
-        target.anchor = Some(Anchor {
-            theta: self.centre.clone(),
-            x: self.start.clone(),
-            tangents: Vec::new(),
-            bends: Vec::new(),
-            gaussian: None,
-        });
+        target.anchor = Some(Anchor::at(self.centre.clone(), self.start.clone()));
+        if self.ep {
+            target.propagate()?;
+        }
         Ok(target)
     }
 

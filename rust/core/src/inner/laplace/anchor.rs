@@ -2,6 +2,7 @@
 
 use super::gaussian::Gaussian;
 use crate::dense::{axpy, difference, reach};
+use crate::inner::ep::Sites;
 
 /// The distance along each axis of `theta` within which `H` changes little.
 const NEAR: f64 = 0.25;
@@ -16,12 +17,14 @@ pub(crate) struct Anchor {
     pub bends: Vec<Vec<f64>>,
     /// The factor at the anchor, which stands in for a neighbour's own until its mode is found.
     pub gaussian: Option<Gaussian>,
+    /// If there are sites, solves from this anchor are by expectation propagation.
+    pub sites: Option<Sites>,
 }
 
 impl Anchor {
     /// An anchor that knows its point alone.
     pub fn at(theta: Vec<f64>, x: Vec<f64>) -> Self {
-        Self { theta, x, tangents: Vec::new(), bends: Vec::new(), gaussian: None }
+        Self { theta, x, tangents: Vec::new(), bends: Vec::new(), gaussian: None, sites: None }
     }
 
     /// Whether `H` at `theta` is much as it is at the anchor.

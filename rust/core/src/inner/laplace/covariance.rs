@@ -20,6 +20,9 @@ pub(crate) struct Covariance {
 
 impl Covariance {
     pub fn new(solver: &mut Solver<'_>) -> Self {
+        if let Some(known) = solver.propagated.as_mut().and_then(|last| last.covariance.take()) {
+            return known;
+        }
         let (structure, run) = (&solver.model().structure, solver.run());
         solver.inverse.resize(structure.symbolic.inverse_len(), 0.0);
         let (gaussian, inverse) = (&solver.gaussian, &mut solver.inverse);

@@ -5,7 +5,8 @@
 use super::covariance::Covariance;
 use super::newton::Solver;
 use crate::Result;
-use crate::dense::dot;
+use crate::dense::{axpy, dot};
+use crate::inner::ep::Pairs;
 use crate::model::{Arm, Model};
 use crate::random::{Purpose, signs, stream};
 
@@ -59,11 +60,16 @@ pub(crate) struct Expansion {
     quartic: (f64, f64),
     /// `(l3 v)ᵀ C (l3 v)`.
     cubic: f64,
+    /// Under expectation propagation, the term that takes the place of the second-order one.
+    pairs: Option<SecondOrder>,
 }
 
 impl Expansion {
     pub fn new(solver: &mut Solver<'_>) -> Result<Self> {
         let (model, covariance) = (solver.model(), Covariance::new(solver));
+        if let Some(pairs) = Pairs::of(solver) {
+            return Ok(Self::of_pairs(solver, &pairs, covariance));
+        }
         let (mut third, mut declined, mut quartic) = (Vec::new(), Vec::new(), (0.0, 0.0));
         let mut pull = vec![0.0; model.rows()];
         for (k, arm) in model.arms.iter().enumerate() {
@@ -76,13 +82,7 @@ impl Expansion {
                 l3.fill(0.0);
                 declined.push(k);
             }
-            for (i, pull) in pull[arm.rows.clone()].iter_mut().enumerate() {
-                *pull = if m == 1 {
-                    l3[i] * v[i]
-                } else {
-                    dot(&l3[i * m * m..][..m * m], &v[i / m * m * m..])
-                };
-            }
+            trace(m, &l3, v, &mut pull[arm.rows.clone()]);
             third.push(l3);
         }
         let mut force = vec![0.0; model.len()];
@@ -90,7 +90,25 @@ impl Expansion {
         force.iter_mut().for_each(|force| *force *= 0.5);
         let shift = solver.gaussian.solve(&force);
         let cubic = 4.0 * dot(&force, &shift);
-        Ok(Self { covariance, shift, force, declined, third, quartic, cubic })
+        Ok(Self { covariance, shift, force, declined, third, quartic, cubic, pairs: None })
+    }
+
+    /// The same from the tilted distributions of expectation propagation, whose Gaussian has the
+    /// first-order shift in it already.
+    fn of_pairs(solver: &Solver<'_>, pairs: &Pairs<'_, '_>, covariance: Covariance) -> Self {
+        let (model, (term, pull)) = (solver.model(), pairs.correction(&covariance.cells));
+        let mut force = vec![0.0; model.len()];
+        model.design.add_transposed(solver.conditional.values(), &pull, &mut force);
+        Self {
+            covariance,
+            shift: solver.gaussian.solve(&force),
+            force,
+            declined: Vec::new(),
+            third: pairs.third(),
+            quartic: (0.0, 0.0),
+            cubic: 0.0,
+            pairs: Some(term),
+        }
     }
 
     /// `out_a = sum_bc l3_abc e_b f_c` within each unit.
@@ -126,7 +144,16 @@ impl Expansion {
         let (mut e, mut pull) = (vec![0.0; model.rows()], vec![0.0; model.rows()]);
         model.design.add(values, offset, &mut e);
         self.contract(model, &e, &e, &mut pull);
-        let mut force: Vec<f64> = self.force.iter().map(|force| -2.0 * force).collect();
+        for (arm, l3) in model.arms.iter().zip(&self.third) {
+            trace(
+                arm.width,
+                l3,
+                &self.covariance.cells[arm.cells.clone()],
+                &mut e[arm.rows.clone()],
+            );
+        }
+        axpy(-1.0, &e, &mut pull);
+        let mut force = vec![0.0; model.len()];
         model.design.add_transposed(values, &pull, &mut force);
         force.iter_mut().for_each(|force| *force /= 6.0);
         solver.gaussian.solve(&force)
@@ -148,6 +175,9 @@ impl Expansion {
     /// the double sum. It adds a positive term per effect, so a few pairs do at any size. The
     /// random signs are the same at every `theta`, which keeps the estimate smooth.
     pub fn second_order(&self, solver: &Solver<'_>) -> SecondOrder {
+        if let Some(pairs) = self.pairs {
+            return pairs;
+        }
         let (model, values) = (solver.model(), solver.conditional.values());
         let pairs = if model.len() < 2000 { 8 } else { 3 };
         let mut rng = stream(0, Purpose::Correction, 0);
@@ -179,6 +209,14 @@ impl Expansion {
             .sum();
         let size = if gross > 0.0 { 8.0 * gross / effects } else { 0.0 };
         SecondOrder { value: self.quartic.0 / 8.0 + skew, gross, size }
+    }
+}
+
+/// `out_a = sum_bc l3_abc v_bc` within each unit of width `m`.
+fn trace(m: usize, l3: &[f64], v: &[f64], out: &mut [f64]) {
+    for (i, out) in out.iter_mut().enumerate() {
+        *out =
+            if m == 1 { l3[i] * v[i] } else { dot(&l3[i * m * m..][..m * m], &v[i / m * m * m..]) };
     }
 }
 

@@ -2,8 +2,10 @@
 //!
 //! With the mode `x`, its covariance `Σ` and the mean shift `δ` held fixed, the log marginal has
 //! the same gradient as `S(theta) = f(x) + δᵀ ∇f(x) - tr(Σ H(x)) / 2`. Differencing `S` calls the
-//! blocks and the likelihood, and never factorises `H`.
+//! blocks and the likelihood, and never factorises `H`. Under expectation propagation `x` is the
+//! mean, `δ` is zero, and the sites stand in for the likelihood.
 
+use super::covariance::Covariance;
 use super::expansion::Expansion;
 use super::newton::Solver;
 use crate::dense::{axpy, dot};
@@ -25,30 +27,33 @@ impl Gradient {
     /// The gradient at the solver's mode, by differences of half-width `step`.
     pub fn new(solver: &mut Solver<'_>, step: f64) -> Result<Self> {
         let (model, theta) = (solver.model(), solver.conditional.theta.clone());
-        let expansion = Expansion::new(solver)?;
-        let on_prior = expansion.covariance.on_prior(&solver.conditional);
+        let (covariance, shift) = match solver.propagated {
+            Some(_) => (Covariance::new(solver), vec![0.0; model.len()]),
+            None => Expansion::new(solver).map(|found| (found.covariance, found.shift))?,
+        };
+        let on_prior = covariance.on_prior(&solver.conditional);
         let first_arm = model.fields.last().map_or(0, |field| field.theta.end);
         // Only the terms of S that can vary along axis j. `trial.gradient` takes their ∇f.
         let surrogate = |solver: &mut Solver<'_>, j: usize| -> Result<f64> {
+            if j >= first_arm && solver.propagated.is_some() {
+                solver.evaluate_sites(&covariance.cells)?;
+            } else if j >= first_arm {
+                solver.trial.x.copy_from_slice(&solver.point.x);
+                solver.conditional.evaluate(&mut solver.trial)?;
+            }
             let Solver { conditional, point, trial, .. } = solver;
             let value = if j < first_arm {
                 conditional.prior(&point.x, &mut trial.gradient)
                     - 0.5 * dot(&on_prior, &conditional.q)
             } else {
-                trial.x.copy_from_slice(&point.x);
-                conditional.evaluate(trial)?;
                 let moved = model
                     .scale_axes()
                     .contains(&j)
-                    .then(|| expansion.covariance.of_predictors(conditional).1);
+                    .then(|| covariance.of_predictors(conditional).1);
                 trial.value
-                    - 0.5
-                        * dot(
-                            &trial.curvature,
-                            moved.as_ref().unwrap_or(&expansion.covariance.cells),
-                        )
+                    - 0.5 * dot(&trial.curvature, moved.as_ref().unwrap_or(&covariance.cells))
             };
-            Ok(value + dot(&expansion.shift, &trial.gradient))
+            Ok(value + dot(&shift, &trial.gradient))
         };
         let mut centres = [0.0; 2];
         for (centre, j) in centres.iter_mut().zip([0, first_arm]).filter(|(_, j)| *j < theta.len())

@@ -22,6 +22,8 @@ pub use newton::{Outcome, Status};
 pub use unshrunk::{Unshrunk, unshrunk};
 
 pub(crate) use anchor::Anchor;
+pub(crate) use conditional::Point;
+pub(crate) use covariance::Covariance;
 pub(crate) use expansion::{Expansion, SecondOrder};
 pub(crate) use gradient::Gradient;
 pub(crate) use marginals::{Plan, response};

@@ -7,6 +7,7 @@ use super::gaussian::Gaussian;
 use super::hessian::Hessian;
 use crate::dense::{axpy, dot};
 use crate::error::require;
+use crate::inner::ep::{Propagated, unsettled};
 use crate::model::Model;
 use crate::random::{Purpose, signs, stream};
 use crate::sparse::Run;
@@ -69,7 +70,9 @@ pub(crate) struct Solver<'m> {
     pub parallel: bool,
     /// The decrement at which a solve stops.
     pub tol: f64,
-    pub(super) trial: Point,
+    /// Set if the last solve was by expectation propagation. `point` then holds its mean and sites.
+    pub propagated: Option<Propagated>,
+    pub(in crate::inner) trial: Point,
     pub(super) inverse: Vec<f64>,
     monitor: &'m Monitor,
     max_iter: usize,
@@ -87,6 +90,7 @@ impl<'m> Solver<'m> {
             gaussian: Gaussian::new(model, &hessian),
             parallel: false,
             tol: control.tol,
+            propagated: None,
             trial: Point::new(model),
             inverse: Vec::new(),
             monitor,
@@ -114,13 +118,24 @@ impl<'m> Solver<'m> {
     pub fn solve(&mut self, theta: &[f64], anchor: Option<&Anchor>) -> Result<Outcome> {
         self.monitor.check()?;
         self.monitor.count_solve();
+        self.propagated = None;
         if !self.conditional.set(theta, self.run())? {
             return Ok(Outcome::INFEASIBLE);
         }
+        match anchor {
+            Some(anchor @ Anchor { sites: Some(sites), .. }) => {
+                self.solve_from_sites(anchor, sites)
+            }
+            _ => self.find_mode(anchor),
+        }
+    }
+
+    /// The mode at the `theta` that is set.
+    pub(in crate::inner) fn find_mode(&mut self, anchor: Option<&Anchor>) -> Result<Outcome> {
         let mut spent = 0;
         if let Some(anchor) = anchor {
-            anchor.predict(theta, &mut self.point.x);
-            let warm = self.iterate(anchor.guide(theta))?;
+            anchor.predict(&self.conditional.theta, &mut self.point.x);
+            let warm = self.iterate(anchor.guide(&self.conditional.theta))?;
             if warm.status == Status::Converged {
                 return Ok(warm);
             }
@@ -140,6 +155,9 @@ impl<'m> Solver<'m> {
     /// Like [`solve`](Self::solve), for a `theta` that the fit cannot do without.
     pub fn require(&mut self, theta: &[f64], anchor: Option<&Anchor>) -> Result<f64> {
         let outcome = self.solve(theta, anchor)?;
+        if outcome.status == Status::Unconverged && anchor.is_some_and(|a| a.sites.is_some()) {
+            return Err(unsettled(self.model(), theta));
+        }
         let value = outcome.value().ok_or_else(|| failure(self.model(), theta, outcome))?;
         // Far in a tail a variance can vanish, and the digits lost there weigh nothing.
         if anchor.is_none_or(|anchor| anchor.is_near(theta)) {
@@ -166,6 +184,7 @@ impl<'m> Solver<'m> {
         let spare = spare.unwrap_or_else(|| Gaussian::new(self.model(), &self.hessian));
         Anchor {
             tangents,
+            sites: self.sites(),
             gaussian: Some(std::mem::replace(&mut self.gaussian, spare)),
             ..Anchor::at(self.conditional.theta.clone(), self.point.x.clone())
         }
@@ -314,7 +333,7 @@ impl<'m> Solver<'m> {
         self.gaussian.factorise(model, &self.hessian, run).is_some()
     }
 
-    fn outcome(&self, converged: bool, steps: usize) -> Outcome {
+    pub(in crate::inner) fn outcome(&self, converged: bool, steps: usize) -> Outcome {
         let free = self.model().len() - self.hessian.constraints;
         Outcome {
             status: if converged { Status::Converged } else { Status::Unconverged },

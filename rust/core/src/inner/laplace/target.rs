@@ -2,6 +2,7 @@
 
 use super::space::Space;
 use super::{Anchor, Gradient, Outcome, Solver, gradient};
+use crate::inner::ep;
 use crate::model::Model;
 use crate::{Control, Monitor, Result};
 use rayon::prelude::*;
@@ -65,7 +66,11 @@ impl<'m> Target<'m> {
 
     /// How many solves fit in a budget of nanoseconds, within a range.
     pub fn affordable(&self, budget: f64, least: usize, most: usize) -> usize {
-        ((budget / self.model.cost().arithmetic()) as usize).clamp(least, most.max(least))
+        let solve = match self.is_propagated() {
+            true => ep::cost(self.model),
+            false => self.model.cost().arithmetic(),
+        };
+        ((budget / solve) as usize).clamp(least, most.max(least))
     }
 
     /// Runs one task on a spare solver.

@@ -91,6 +91,11 @@ pub(crate) fn probe(target: &Target<'_>, theta: &[f64], skews: &[f64]) -> Result
                 } else {
                     f64::NAN
                 };
+                if solver.propagated.is_some() {
+                    // The density along a line scores a Gaussian at the mode, and no other.
+                    probes.push(probe);
+                    continue;
+                }
                 let smoothed = psis(&log_ratios(solver, &e)?, None)?;
                 (probe.k, probe.ess, probe.efficiency) =
                     (smoothed.pareto_k, smoothed.is_ess, smoothed.is_ess / DRAWS as f64);

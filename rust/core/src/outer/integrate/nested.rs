@@ -56,7 +56,13 @@ pub fn nested_laplace(
     monitor: &Monitor,
 ) -> Result<Fit> {
     let mut target = Target::new(model, control, monitor)?;
-    let mut frames = locate(&mut target)?;
+    let frames = locate(&mut target)?;
+    integrate(target, frames, mend)
+}
+
+/// Audits the bias around the modes, removes it if `mend` and it can be, and integrates.
+pub(crate) fn integrate(mut target: Target<'_>, mut frames: Vec<Frame>, mend: bool) -> Result<Fit> {
+    let model = target.model;
     let found = audit(&target, &frames[0])?;
     let (mut bias, mut shift) = (found.bias, Vec::new());
     for other in &frames[1..] {

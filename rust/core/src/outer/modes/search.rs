@@ -30,7 +30,7 @@ impl Start {
 }
 
 /// The log of the mass around a mode, up to a constant.
-fn mass(peak: &Peak) -> f64 {
+pub(crate) fn mass(peak: &Peak) -> f64 {
     peak.value + Whitening::around(peak).log_det
 }
 

@@ -1,0 +1,20 @@
+//! Expectation propagation at one `theta`: the Gaussian whose margins along every unit's predictors
+//! have the right mean and covariance.
+//!
+//! Each unit's likelihood is replaced by a Gaussian *site*, `exp(slope e - eᵀ W e / 2)` at
+//! `eta + e`. A [`Solver`](super::laplace::Solver) holds the sites where it would hold the
+//! likelihood's derivatives, and the Gaussian's mean where it would hold the mode, so whatever reads
+//! a solve reads this one alike. The *tilted* distribution of a unit is the Gaussian with that
+//! unit's site replaced by its likelihood.
+
+mod mixing;
+mod pairs;
+mod rule;
+mod sweeps;
+mod switch;
+mod tilted;
+mod unit;
+
+pub(crate) use pairs::Pairs;
+pub(crate) use rule::cost;
+pub(crate) use sweeps::{Propagated, Sites, unsettled};
