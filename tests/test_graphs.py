@@ -142,6 +142,12 @@ def test_a_file_that_counts_from_zero_is_questioned(tmp_path):
     assert list(nl.read_graph(tmp_path / "map", first=1).labels) == [1, 2]
 
 
+@pytest.mark.parametrize("columns", [{"a": [1], "b": [None]}, {"title": [1], "Unnamed: 1": [2]}])
+def test_an_edge_table_that_was_misread(columns):
+    with pytest.raises(nl.ModelError, match=r"is empty|is unnamed"):
+        as_graph(pd.DataFrame(columns))
+
+
 def test_the_edges_of_a_networkx_graph():
     chain = nx.path_graph(NAMES[:3])
     for edges in (chain.edges, iter(chain.edges), set(chain.edges)):

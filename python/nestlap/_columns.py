@@ -203,8 +203,9 @@ def spelling(label: Any) -> str:
 
 
 def folded(text: str) -> str:
-    """A spelling without its case, or the zeros that pad a whole number."""
-    return re.sub(r"^0+(?=\d+$)", "", text) if text.startswith("0") else text.casefold()
+    """A spelling without its case and final full stop, or the zeros that pad a whole number."""
+    text = text.casefold().removesuffix(".")
+    return re.sub(r"^0+(?=\d+$)", "", text) if text.startswith("0") else text
 
 
 def listed(items: Iterable[Any], limit: int = 5) -> str:
@@ -299,7 +300,8 @@ def _check_spelling(column: "pd.Series[Any]", what: str) -> None:
         if (first := firsts.setdefault(folded(text), label)) is not label:
             warnings.warn(
                 f"{what}: {shown(first)} and {shown(label)} are separate levels, though they "
-                "differ only by case or leading zeros. If they are one, spell them alike.",
+                "differ only by case, a full stop or leading zeros. If they are one, spell "
+                "them alike.",
                 ModelWarning,
                 stacklevel=2,
             )

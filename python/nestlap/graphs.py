@@ -115,6 +115,8 @@ def _from_frame(frame: pd.DataFrame) -> Graph:
             f"graph: the table has columns {listed(names)}. Give just the two columns of an edge "
             "table, or a square table with the same labels on its rows and its columns."
         )
+    if str(names[1]).startswith("Unnamed: "):
+        raise ModelError("graph: the table's second column is unnamed. Check the file's header.")
     return _from_edges(*(frame[name] for name in names))
 
 
@@ -131,6 +133,8 @@ def _from_edges(first: Any, second: Any, weights: Any = None) -> Graph:
     if weights is not None:
         weights = _columns.numbers(weights, "graph: the weight", allow_missing=True)
         linked = linked & (weights != 0)
+    if len(linked) and not (given[0].any() and given[1].any()):
+        raise ModelError("graph: a column of the edge table is empty, so it links no regions.")
     a, b = (regions.get_indexer(x[linked[has]]) for x, has in zip(named, given, strict=True))
     if weights is not None:
         _check_weights(a, b, weights[linked], regions)
