@@ -161,9 +161,9 @@ class Model:
         self,
         likelihoods: Sequence[Likelihood],
         offset: Floats,
-        x: Floats,
+        x: Floats | sparse.csr_array,
         beta_mean: Floats,
-        beta_root: Floats,
+        beta_root: Floats | sparse.csr_array,
         terms: Sequence[tuple[Block, object, object]],
         scales: Sequence[tuple[str, tuple[str, Sequence[float]], int, int, int]],
         names: Sequence[str] = ...,
@@ -172,7 +172,13 @@ class Model:
     def log_prior(self, theta: Sequence[float] | Floats) -> float: ...
     def log_marginal(self, theta: Sequence[float] | Floats) -> float: ...
     def gradient(self, theta: Sequence[float] | Floats) -> list[float]: ...
+    def unshrunk(
+        self, rows: Sequence[int], factor: float, threads: int | None
+    ) -> tuple[list[int], list[float], list[float]] | None: ...
 
+def heavy_tails(
+    coefficients: Sequence[tuple[str, tuple[str, Sequence[float]], float]],
+) -> Likelihood: ...
 def nested_laplace(
     model: Model, grid: int | Floats | None, mend: bool, job: _Job
 ) -> dict[str, Any]: ...

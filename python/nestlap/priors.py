@@ -19,6 +19,7 @@ __all__ = [
     "Gamma",
     "HalfNormal",
     "HalfT",
+    "Laplace",
     "LogNormal",
     "Normal",
     "OnPrecision",
@@ -27,6 +28,7 @@ __all__ = [
     "PCRange",
     "PCSd",
     "Prior",
+    "StudentT",
     "Uniform",
 ]
 
@@ -83,6 +85,25 @@ class Normal(Prior):
 
     mean: float = 0.0
     sd: float = 1.0
+    _signed = ("mean",)
+
+
+@dataclass(frozen=True)
+class StudentT(Prior):
+    """Student's t distribution, whose heavy tails give way to data; `df=1` is the Cauchy."""
+
+    df: float
+    mean: float = 0.0
+    scale: float = 1.0
+    _signed = ("mean",)
+
+
+@dataclass(frozen=True)
+class Laplace(Prior):
+    """Density proportional to `exp(-|x - mean| / scale)`, the prior of the Bayesian lasso."""
+
+    mean: float = 0.0
+    scale: float = 1.0
     _signed = ("mean",)
 
 

@@ -19,16 +19,16 @@ def uninformed(model: Model, mean: Floats, sd: Floats, coefficients: Floats) -> 
 
     `mean` and `sd` are theta's, and `coefficients` starts with a column of each.
     """
-    parts = [part for arm in model.arms for part in arm.parts]
+    parts = model.parts
     means = [value for part in parts for value in part.beta_mean]
     sds = [value for part in parts for value in part.beta_sd]
     rows = zip(model.coef_names, coefficients[:, 0], coefficients[:, 1], means, sds, strict=True)
     names = [name for name, *moments in rows if _unmoved(*moments)]
 
     def axes(core: _core.Model) -> list[str]:
-        found = []
+        found, mixing = [], model.prior_axes
         for j, (_, _, lower, upper) in enumerate(core.axes()):
-            if sd[j] > 0:
+            if sd[j] > 0 and model.theta_names[j] not in mixing:
                 low, high = np.clip(mean[j] + sd[j] * _REACH[[0, -1]], lower, upper)
                 points = np.tile(mean, (len(_REACH), 1))
                 points[:, j] = values = np.linspace(low, high, len(_REACH))

@@ -10,6 +10,7 @@ from nestlap._types import Floats
 from nestlap.control import Control, Job, job, settings
 from nestlap.errors import ModelError
 from nestlap.fitted import MODES, Fit
+from nestlap.fitting.widen import widened
 from nestlap.model import Model
 from nestlap.results.posterior import Cloud, Mixture
 
@@ -61,6 +62,7 @@ def fitting(function: Mode) -> Mode:
         if not isinstance(model, Model):
             kind = type(model).__name__
             raise ModelError(f"Expected an nl.Model, not {kind}; nl.fit also takes a formula.")
+        model = widened(model, settings(options.get("control")))
         for _ in range(_ROUNDS):
             if (finer := _finer(model, settings(options.get("control")))) is None:
                 break

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from nestlap import _columns
 from nestlap._columns import listed, shown
 from nestlap._factors import check_rounding, find_levels, is_factor
+from nestlap._indicators import MANY_COLUMNS, compact, dense
 from nestlap._records import Saved
-from nestlap._types import Floats
+from nestlap._types import Matrix
 from nestlap.errors import ModelError
 from nestlap.formula.expression import Expression
 from nestlap.formula.operators import Terms, expand
@@ -21,11 +23,11 @@ from nestlap.formula.scope import Scope
 from nestlap.formula.trees import syntax
 
 MAX_LEVELS = 5000
-"""The most levels that a fixed factor may have, since its columns are dense."""
+"""The most levels that a fixed factor may have."""
 MAX_COLUMNS = 10_000
-"""The most coefficients of a predictor, whose prior is a dense square matrix."""
+"""The most coefficients of a predictor."""
 MAX_CELLS = 500_000_000
-"""The most rows times columns of the fixed terms, which is all that the core would take."""
+"""The most numbers, other than the zeros of indicators, in the fixed terms."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,36 +59,36 @@ class Design(Saved):
         terms = [*self.terms, [(name, "python")]]
         return replace(self, terms=terms, factors={**self.factors, name: Expression(factor.source)})
 
-    def columns(self, scope: Scope) -> tuple[Floats, list[str]]:
+    def columns(self, scope: Scope) -> tuple[Matrix, list[str]]:
         """The matrix at the scope's rows, and its columns' names."""
         n = len(scope.table.index)
         read = {name: factor.read(scope) for name, factor in self.factors.items()}
         if scope.learning:
             self._learn_levels(read)
         values = {name: self._factor(name, value) for name, value in read.items()}
-        self._check_size(values, n)
+        thin = self._check_size(values, n)
         plain = all(type(value) is np.ndarray and value.ndim == 1 for value in values.values())
         if plain and all(f in values or f == "1" for term in self.terms for f, _ in term):
             used = [[name for name, kind in term if kind != "literal"] for term in self.terms]
             names = [":".join(term) or "Intercept" for term in used]
-            X = np.ones((n, len(used)))
+            X: Matrix = np.ones((n, len(used)))
             for j, term in enumerate(used):
                 if term:
                     X[:, j] = reduce(np.multiply, [values[name] for name in term])
         else:
-            X, names = self._coded(values, n)
+            X, names = self._coded(values, n, thin)
         if len(set(names)) < len(names):
             raise ModelError(
                 "A column is named 'Intercept'. Rename it, or remove the 1 with '0 +'."
             )
-        if not np.isfinite(X).all():
-            _columns.matrix(pd.DataFrame(X, scope.table.index, names), "the formula")
+        if not np.isfinite(X if isinstance(X, np.ndarray) else X.data).all():
+            _columns.matrix(pd.DataFrame(dense(X), scope.table.index, names), "the formula")
         return X, names
 
     def read(self, scope: Scope) -> pd.DataFrame:
         """The columns as a frame."""
         X, names = self.columns(scope)
-        return pd.DataFrame(X, scope.table.index, names)
+        return pd.DataFrame(dense(X), scope.table.index, names)
 
     def _learn_levels(self, values: dict[str, Any]) -> None:
         """Decides which factors are categorical, and keeps their levels."""
@@ -138,18 +140,23 @@ class Design(Saved):
             )
         return pd.Series(pd.Categorical.from_codes(codes, levels))
 
-    def _check_size(self, values: dict[str, Any], n: int) -> None:
-        own = {name: _width(value) for name, value in values.items()}
-        own |= {name: len(levels) for name, levels in self.levels.items()}
+    def _check_size(self, values: dict[str, Any], n: int) -> bool:
+        """Refuses terms past the limits. Says whether they are many columns of mostly zeros."""
+        amounts = {name: _width(value) for name, value in values.items() if name not in self.levels}
+        own = amounts | {name: len(levels) for name, levels in self.levels.items()}
         widths = [math.prod(own.get(name, 1) for name, _ in term) for term in self.terms] or [0]
-        if max(widths) > MAX_LEVELS or sum(widths) > MAX_COLUMNS or n * sum(widths) > MAX_CELLS:
+        # A factor under contrasts of the user's choosing may fill every column.
+        amounts |= {name: own[name] for name in self.levels if "contr" in name}
+        filled = sum(math.prod(amounts.get(name, 1) for name, _ in term) for term in self.terms)
+        if max(widths) > MAX_LEVELS or sum(widths) > MAX_COLUMNS or n * filled > MAX_CELLS:
             widest = ":".join(name for name, _ in self.terms[widths.index(max(widths))])
             raise ModelError(
-                f"The fixed terms need about {sum(widths)} dense columns of {n} rows, which is too "
+                f"The fixed terms need about {sum(widths)} columns of {n} rows, which is too "
                 f"many. Make {widest} a group effect, as in (1 | a:b), or take fewer terms or rows."
             )
+        return sum(widths) >= max(MANY_COLUMNS, 4 * filled)
 
-    def _coded(self, values: dict[str, Any], n: int) -> tuple[Floats, list[str]]:
+    def _coded(self, values: dict[str, Any], n: int, thin: bool) -> tuple[Matrix, list[str]]:
         from formulaic import ModelSpec, SimpleFormula
         from formulaic.parser.types import Factor, Term
 
@@ -158,12 +165,16 @@ class Design(Saved):
             kinds = [(name, "lookup" if name in values else "literal") for name, _ in term]
             terms.append(Term([Factor(name, eval_method=kind) for name, kind in kinds]))
         formula = SimpleFormula(terms, _ordering="none")
-        spec = ModelSpec(formula, na_action="ignore", output="numpy", materializer="pandas")
+        output = "sparse" if thin else "numpy"
+        spec = ModelSpec(formula, na_action="ignore", output=output, materializer="pandas")
         try:
             coded = spec.get_model_matrix(pd.DataFrame(index=range(n)), context=values)
-            return np.array(coded, np.float64, order="C"), list(coded.model_spec.column_names)
         except Exception as error:
             raise ModelError(f"The terms {listed(values, 12)} cannot be coded: {error}") from error
+        names = list(coded.model_spec.column_names)
+        if thin:
+            return compact(sparse.csr_array(coded.__wrapped__, dtype=np.float64)), names
+        return np.array(coded, np.float64, order="C"), names
 
 
 def _levels(name: str, column: "pd.Series[Any]") -> "pd.Index[Any]":

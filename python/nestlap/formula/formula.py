@@ -9,7 +9,7 @@ import numpy as np
 
 from nestlap import _columns
 from nestlap._records import Saved
-from nestlap._types import Floats
+from nestlap._types import Floats, Matrix
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.formula.design import MAX_COLUMNS, Design
@@ -34,7 +34,7 @@ class Formula(Saved):
     """What adds up to the number of trials."""
     context: Context
 
-    def read(self, table: Table, offset: bool) -> tuple[Floats, Floats | None, list[Arguments]]:
+    def read(self, table: Table, offset: bool) -> tuple[Matrix, Floats | None, list[Arguments]]:
         """The columns, the offset if it is wanted, and each block's arguments at new rows."""
         scope = Scope(table, self.context)
         X = self.design.columns(scope)[0]
@@ -62,7 +62,7 @@ class Formula(Saved):
 class Predictor:
     """The inputs of one linear predictor at the fitted rows."""
 
-    X: Floats
+    X: Matrix
     columns: list[str]
     offset: Floats | None
     blocks: list[Block]

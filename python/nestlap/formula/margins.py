@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nestlap._types import Floats
+from nestlap._indicators import absorbed
+from nestlap._types import Floats, Matrix
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelWarning
 from nestlap.formula.design import Design
@@ -26,7 +27,7 @@ _SPANNED = 1e-6
 
 def with_margins(
     design: Design, built: Sequence[tuple[Block, Reader]], scope: Scope
-) -> tuple[Design, Floats, list[str]]:
+) -> tuple[Design, Matrix, list[str]]:
     """The design with a term for each smooth's multiplier that it lacks, and its columns."""
     X, names = design.columns(scope)
     for block, reader in built:
@@ -34,7 +35,8 @@ def with_margins(
         if not isinstance(by, Expression) or kind not in _AS_IN_MGCV + _AS_IN_INLA:
             continue
         trends = [trend for other, _ in built if (trend := other.trend()) is not None]
-        if _spans(np.column_stack([X, *trends]), getattr(block, "by")):  # noqa: B009
+        _, others, beside = absorbed(X, np.column_stack([*trends, getattr(block, "by")]))  # noqa: B009
+        if _spans(np.column_stack([others, beside[:, :-1]]), beside[:, -1]):
             continue
         if kind in _AS_IN_MGCV:
             design = design.with_factor(by)

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from nestlap import _core
 from nestlap._columns import check_size
+from nestlap._indicators import column_sizes, compact, dense, prior_sds
 from nestlap._records import Saved
-from nestlap._types import Bools, Floats
+from nestlap._types import Bools, Floats, Matrix
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.families.base import Family
@@ -22,7 +24,7 @@ from nestlap.model.degenerate import check_noise
 from nestlap.model.inputs import Alignment
 from nestlap.model.lines import check_lines
 from nestlap.model.offsets import check_exposure
-from nestlap.priors import Fixed, Normal, Prior
+from nestlap.priors import Fixed, Laplace, Normal, Prior, StudentT
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,12 +36,12 @@ class Part(Saved):
     prefix: str
     """What its coefficients' names start with, within the arm."""
     columns: list[str]
-    X: Floats
+    X: Matrix
     offset: Floats | None
     given: dict[str, Prior]
     """The user's priors, by column."""
     beta_mean: Floats
-    beta_root: Floats
+    beta_root: Matrix
     spread: float
     reads: list[tuple[int, int]]
     """Each block that it reads: its place in the model, and this part's first row in its design."""
@@ -53,10 +55,29 @@ class Part(Saved):
     @property
     def beta_sd(self) -> Floats:
         """The prior sd of each free coefficient."""
-        return np.asarray(np.linalg.norm(np.linalg.inv(self.beta_root), axis=1))
+        return prior_sds(self.beta_root)
 
-    def linear(self, X: Floats, offset: Floats | None) -> tuple[Floats, Floats]:
+    @property
+    def is_constant(self) -> bool:
+        """Whether it has no column but an intercept."""
+        return isinstance(self.X, np.ndarray) and bool((self.X == 1).all())
+
+    def prior_margins(self) -> list[Any]:
+        """The prior of each free coefficient, as a distribution of `scipy.stats`."""
+        from scipy import stats
+
+        def margin(prior: Prior | None, mean: float, sd: float) -> Any:
+            if isinstance(prior, StudentT):
+                return stats.t(prior.df, mean, prior.scale)
+            if isinstance(prior, Laplace):
+                return stats.laplace(mean, prior.scale)
+            return stats.norm(mean, sd)
+
+        return list(map(margin, map(self.given.get, self.free), self.beta_mean, self.beta_sd))
+
+    def linear(self, X: Matrix, offset: Floats | None) -> tuple[Matrix, Floats]:
         """The free columns of `X`, and the offset with the fixed coefficients' share in it."""
+        X = dense(X) if isinstance(self.X, np.ndarray) else sparse.csr_array(X)
         return _linear(X, offset, self.columns, self.given)
 
     def priors(self) -> dict[str, str]:
@@ -116,6 +137,7 @@ def build_arm(
     counted = response.counted
     used = slice(None) if counted.all() or not counted.any() else counted
     prefixes = ["", *(f"{part}." for part in family.parts[1:])]
+    predictors = [replace(p, X=compact(p.X)) for p in predictors]
     pairs = list(zip(prefixes, predictors, strict=True))
     given = coefficients.given_priors(beta_prior, [pre + c for pre, p in pairs for c in p.columns])
     own = [{c: given[pre + c] for c in p.columns if pre + c in given} for pre, p in pairs]
@@ -132,7 +154,7 @@ def build_arm(
     for (prefix, p), priors, (X, _), scale in zip(pairs, own, linear, scales, strict=True):
         free, X = _free(p.columns, priors), X[used]
         names = [prefix + column for column in free]
-        check_size(X, *(f"The column {name!r}" for name in names))
+        check_size(column_sizes(X), *(f"The column {name!r}" for name in names))
         mean, root = coefficients.normal_prior(X, names, given, *scale)
         reads = []
         for block in p.blocks:
@@ -161,11 +183,12 @@ def _free(columns: list[str], given: Mapping[str, Prior]) -> list[str]:
 
 
 def _linear(
-    X: Floats, offset: Floats | None, columns: list[str], given: Mapping[str, Prior]
-) -> tuple[Floats, Floats]:
-    offset = np.zeros(len(X)) if offset is None else offset
+    X: Matrix, offset: Floats | None, columns: list[str], given: Mapping[str, Prior]
+) -> tuple[Matrix, Floats]:
+    offset = np.zeros(X.shape[0]) if offset is None else offset
     fixed = {j: q.value for j, c in enumerate(columns) if isinstance(q := given.get(c), Fixed)}
     if not fixed:
         return X, offset
-    free = np.ascontiguousarray(np.delete(X, list(fixed), axis=1))
+    free = X[:, np.delete(np.arange(len(columns)), list(fixed))]
+    free = np.ascontiguousarray(free) if isinstance(free, np.ndarray) else free
     return free, offset + X[:, list(fixed)] @ np.array(list(fixed.values()))

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nestlap import priors
-from nestlap._types import Bools, Floats
+from nestlap._indicators import absorbed
+from nestlap._types import Bools, Floats, Matrix
 from nestlap.blocks.base import Block
 from nestlap.blocks.groups import Iid
 from nestlap.errors import ModelError
@@ -22,7 +23,7 @@ def check_noise(
     name: str,
     family: Family,
     response: Response,
-    linear: tuple[Floats, Floats],
+    linear: tuple[Matrix, Floats],
     blocks: Sequence[Block],
     counted: Bools,
 ) -> None:
@@ -41,9 +42,10 @@ def check_noise(
     (X, offset), rows = linear, slice(None) if counted.all() else counted
     y, causes = LINKS[family.link][0](response.y[rows]) - offset[rows], []
     size = len(y) if response.weights is None else response.weights[rows].sum()
-    if trends := [trend for block in blocks if (trend := block.trend()) is not None]:
-        X = np.column_stack([X, *trends])
-    if size - _exact_rank(X[rows], y) >= 1:
+    trends = [trend[rows] for block in blocks if (trend := block.trend()) is not None]
+    levels, others, beside = absorbed(X[rows], np.column_stack([*trends, y]))
+    others = np.column_stack([others, beside[:, :-1]]) if trends else others
+    if size - levels - _exact_rank(others, beside[:, -1]) >= 1:
         terms = "the fixed effects and the curves' lines" if trends else "the fixed effects"
         causes.append(f"is an exact function of {terms}" if np.ptp(y) else "is constant")
     for block in (block for block in blocks if isinstance(block, Iid) and block.by is None):

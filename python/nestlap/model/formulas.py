@@ -12,7 +12,7 @@ from nestlap.errors import ModelError
 from nestlap.families import Family
 from nestlap.formula import Parser
 from nestlap.model.arm import Arm, build_arm
-from nestlap.model.coefficients import BetaPrior, given_priors
+from nestlap.model.coefficients import BetaPrior, given_priors, term_columns
 from nestlap.model.inputs import Alignment, counts_trials
 from nestlap.priors import Prior
 
@@ -54,7 +54,8 @@ def formula_arm(
         predictors.append(parser.predictor("~ 1" if text is None else text, f"{part}."))
         names += [f"{part}.{column}" for column in predictors[-1].columns]
     given = given_priors(beta_prior, names)
-    given |= {name: parser.priors.pop(name) for name in names if name in parser.priors}
+    keys = [key for key in parser.priors if term_columns(key, names)]
+    given |= given_priors({key: parser.priors.pop(key) for key in keys}, names)
     family = _with_priors(family, parser.priors)
     arm, blocks = build_arm(name.strip("`"), rows, family, response, predictors, given)
     if parser.priors:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from nestlap import _columns
 from nestlap._columns import listed, shown
-from nestlap._types import Floats
+from nestlap._types import Floats, Matrix
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.families.base import Family
@@ -63,8 +64,14 @@ class Alignment:
         """A column of numbers, if one was given."""
         return None if values is None else self.column(values, what, allow_missing)
 
-    def matrix(self, values: Any, what: str) -> tuple[Floats, list[str] | None]:
-        """A table of numbers, and its column names if any."""
+    def matrix(self, values: Any, what: str) -> tuple[Matrix, list[str] | None]:
+        """A table of numbers, and its column names if any. A sparse one stays sparse."""
+        if hasattr(values, "tocsr") and values.ndim == 2 and values.dtype.kind in "fiub":
+            stored = sparse.csr_array(values, dtype=np.float64, copy=True)
+            stored.sum_duplicates()
+            if np.isfinite(stored.data).all():
+                self.add(what, stored.shape[0], None)
+                return stored, None
         result, names = _columns.matrix(values, what)
         self.add(what, len(result), _columns.row_labels(values))
         return result, names

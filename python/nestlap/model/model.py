@@ -17,9 +17,9 @@ from nestlap.errors import FitError, ModelError
 from nestlap.families import Family, resolve
 from nestlap.formula import Parser
 from nestlap.model import inputs, lines, newdata
-from nestlap.model.arm import Arm, build_arm
+from nestlap.model.arm import Arm, Part, build_arm
 from nestlap.model.coefficients import BetaPrior
-from nestlap.model.core import build_core, forget_cores
+from nestlap.model.core import build_core, forget_cores, heavy_tails
 from nestlap.model.degenerate import suspect_ties
 from nestlap.model.formulas import formula_arm
 from nestlap.model.rows import Rows, make_rows
@@ -40,8 +40,9 @@ class Model(Saved):
         family: A name such as `"poisson"`, or an object from `nl.families`.
         n_trials, offset, weights: A value for each row, or one for all.
         event: 1 where a time was observed and 0 where it is right-censored.
-        beta_prior: One `Normal` for every coefficient, or a mapping by name of `Normal` or `Fixed`.
-            The default is weakly informative, and does not depend on units or origins.
+        beta_prior: One prior for every coefficient, or a mapping by the name of a column or a term:
+            `Normal`, `StudentT`, `Laplace` or `Fixed`. The default is weakly informative, does not
+            depend on units or origins, and gives way to clear data.
         parts: For a family with several predictors, each further one by name: its `X`, or a mapping
             with any of `"X"`, `"latent"` and `"offset"`. The default is an intercept.
         zero: Short for `parts={"zero": ...}`.
@@ -194,10 +195,25 @@ class Model(Saved):
         """This model with each block swapped for one that the same rows read."""
         if [block.name for block in blocks] != [block.name for block in self.blocks]:
             raise ModelError(f"Give blocks named {listed(b.name for b in self.blocks)}, in order.")
-        parts = [part for arm in self.arms for part in arm.parts]
-        spreads = {number: part.spread for part in parts[::-1] for number, _ in part.reads}
+        spreads = {number: part.spread for part in self.parts[::-1] for number, _ in part.reads}
         chosen = [block.with_defaults(spreads[number]) for number, block in enumerate(blocks)]
         return self.assembled(self.arms, chosen, self.scales)
+
+    def with_parts(self, parts: Sequence[Part]) -> Self:
+        """This model with its arms' predictors, in order, swapped for ones with other priors."""
+        new = iter(parts)
+        arms = [replace(arm, parts=[next(new) for _ in arm.parts]) for arm in self.arms]
+        return self.assembled(arms, self.blocks, self.scales)
+
+    @property
+    def parts(self) -> list[Part]:
+        """The predictors of all arms, in the order of their coefficients."""
+        return [part for arm in self.arms for part in arm.parts]
+
+    @property
+    def prior_axes(self) -> list[str]:
+        """The axes of theta that make a coefficient's normal prior a Student-t or Laplace one."""
+        return [f"{self.coef_names[j]}.log_prior_sd" for j in heavy_tails(self.parts)]
 
     def untrusted(self, context: Mapping[str, Any] | None = None) -> Self:
         """This model as it must be used when it comes from a file.
@@ -249,7 +265,7 @@ class Model(Saved):
             twice = listed(name for name, count in Counter(self.coef_names).items() if count > 1)
             raise ModelError(f"More than one coefficient is named {twice}. Rename the columns.")
         estimated = [scale for scale in scales if scale.estimated]
-        self.theta_names = self._distinct([*axes, [scale.axis for scale in estimated]])
+        self.theta_names = self._distinct([*axes, self.prior_axes + [s.axis for s in estimated]])
         self.reported_names = self._distinct([*reported, [scale.name for scale in estimated]])
 
     def _prefix(self, arm: Arm) -> str:

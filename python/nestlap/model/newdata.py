@@ -10,7 +10,7 @@ from scipy import sparse
 
 from nestlap import _columns
 from nestlap._columns import listed
-from nestlap._types import Floats
+from nestlap._types import Floats, Matrix
 from nestlap.blocks.base import Block, Projection
 from nestlap.errors import ModelError
 from nestlap.formula import Arguments, Table
@@ -22,7 +22,7 @@ from nestlap.model.inputs import Alignment
 class Values:
     """One predictor's columns and offset, and each of its blocks' projection and arguments."""
 
-    X: Floats
+    X: Matrix
     offset: Floats | None
     blocks: list[tuple[Projection, Arguments]]
 
@@ -69,7 +69,7 @@ def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool)
     """New rows of a model that was built from arrays."""
     names = [blocks[number].name for part in arm.parts for number, _ in part.reads]
     needed = names + [f"{p.prefix}offset" for p in arm.parts if offset and p.offset is not None]
-    needed += [f"{part.prefix}X" for part in arm.parts if (part.X != 1).any()]
+    needed += [f"{part.prefix}X" for part in arm.parts if not part.is_constant]
     known = {"n_trials", *names, *(p.prefix + key for p in arm.parts for key in ("X", "offset"))}
     if not isinstance(newdata, Mapping) or not set(needed) <= set(newdata) <= known or not newdata:
         found = listed(newdata, 20) if isinstance(newdata, Mapping) else type(newdata).__name__
@@ -125,7 +125,7 @@ def _no_rows(block: Block) -> Projection:
     return Projection(sparse.csr_array((0, block.n_latent)))
 
 
-def _table(part: Part, X: Any, rows: Alignment) -> Floats | None:
+def _table(part: Part, X: Any, rows: Alignment) -> Matrix | None:
     """New columns, matched by name when both the old and the new have names."""
     if X is None:
         return None

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy import sparse
 
 from nestlap import _columns
-from nestlap._types import Floats, Ints
+from nestlap._indicators import MANY_COLUMNS, dense
+from nestlap._types import Floats, Ints, Matrix
 from nestlap.blocks.base import Block, Projection
 from nestlap.errors import ModelError
 from nestlap.model.arm import Arm
@@ -59,13 +60,18 @@ class Rows:
     labels: "pd.Index[Any]"
     n_trials: Floats | None
     offset: Floats
-    X: Floats
-    """Rows by all the model's coefficients."""
+    fixed: Matrix
+    """Rows by all the model's coefficients, which is sparse under a factor of many levels."""
     blocks: Sequence[Block]
     readings: Sequence[Reading]
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def X(self) -> Floats:
+        """`fixed` as an array."""
+        return dense(self.fixed)
 
     @property
     def varies(self) -> bool:
@@ -74,14 +80,16 @@ class Rows:
 
     def take(self, units: Selection) -> "Rows":
         """Some of the units, at a cost in proportion to their number."""
-        width, p = len(self.arm.parts), self.X.shape[1]
-        offset = self.offset.reshape(len(self), width)[units].reshape(-1)
+        width, rows = len(self.arm.parts), units
+        if width > 1:
+            first = np.arange(*units.indices(len(self))) if isinstance(units, slice) else units
+            rows = np.add.outer(width * np.asarray(first, np.intp), np.arange(width)).ravel()
         return replace(
             self,
             labels=self.labels[units],
             n_trials=None if self.n_trials is None else self.n_trials[units],
-            offset=offset,
-            X=self.X.reshape(len(self), width, p)[units].reshape(len(offset), p),
+            offset=self.offset[rows],
+            fixed=self.fixed[rows],
             readings=[reading.take(units) for reading in self.readings],
         )
 
@@ -160,6 +168,21 @@ class Rows:
         return pieces[0] if pieces else sparse.csr_array((len(self.offset), 0))
 
 
+def _interleaved(parts: Sequence[Matrix], start: int, p: int) -> Matrix:
+    """A row of each part in turn, with their columns side by side from `start` on, among `p`."""
+    width, shape = len(parts), (parts[0].shape[0] * len(parts), p)
+    starts = list(accumulate((own.shape[1] for own in parts), initial=start))
+    if all(isinstance(own, np.ndarray) for own in parts) and p < MANY_COLUMNS:
+        X = np.zeros(shape)
+        for part, own in enumerate(parts):
+            X[part::width, starts[part] : starts[part + 1]] = own
+        return X
+    pieces = [sparse.coo_array(own) for own in parts]
+    rows = np.concatenate([width * own.row.astype(np.intp) + k for k, own in enumerate(pieces)])
+    columns = np.concatenate([starts[k] + own.col for k, own in enumerate(pieces)])
+    return sparse.csr_array((np.concatenate([own.data for own in pieces]), (rows, columns)), shape)
+
+
 def make_rows(
     arm: Arm,
     blocks: Sequence[Block],
@@ -172,10 +195,8 @@ def make_rows(
     linear = [part.linear(v.X, v.offset) for part, v in zip(arm.parts, values, strict=True)]
     (X, offset), (start, p), width = linear[0], columns, len(linear)
     if width > 1 or X.shape[1] < p:
-        X, offset = np.zeros((len(labels) * width, p)), np.empty(len(labels) * width)
-        for part, (own, own_offset) in enumerate(linear):
-            X[part::width, start : start + own.shape[1]], offset[part::width] = own, own_offset
-            start += own.shape[1]
+        X = _interleaved([own for own, _ in linear], start, p)
+        offset = np.column_stack([own for _, own in linear]).ravel()
     axes = [0, *accumulate(block.theta_dim for block in blocks)]
     readings = [
         Reading(blocks[b], part, projection, slice(*axes[b : b + 2]), scales.get(b), *arguments)

@@ -91,8 +91,7 @@ def marginals(fit: Result, pars: Sequence[str] | None) -> "Figure":
     chosen, p = _chosen(list(table.index), pars), len(model.coef_names)
     beta = _coefficients(fit) if set(chosen) & set(model.coef_names) else np.empty((0, p))
     reported = model.run(lambda core: _core.report(core, fit.theta.points))
-    parts = [part for arm in model.arms for part in arm.parts]
-    normals = [pair for part in parts for pair in zip(part.beta_mean, part.beta_sd, strict=True)]
+    margins = [margin for part in model.parts for margin in part.prior_margins()]
     columns = min(len(chosen), 3 if len(chosen) in (5, 6, 9) else 4)
     figure, axes = panels(-(-len(chosen) // columns), columns, 3.0, 2.3)
     for ax, name in zip(axes.flat, chosen, strict=False):
@@ -103,8 +102,7 @@ def marginals(fit: Result, pars: Sequence[str] | None) -> "Figure":
         ax.locator_params("x", nbins=5)
         if place < p:
             x, y = density(beta[:, place])
-            centre, scale = normals[place]
-            prior = x, np.exp(-0.5 * ((x - centre) / scale) ** 2) / (scale * np.sqrt(2 * np.pi))
+            prior = x, margins[place].pdf(x)
         else:
             x, y = density(reported[:, place - p], fit.theta.weights)
             prior = _prior(fit, place - p, x)

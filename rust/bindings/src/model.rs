@@ -7,11 +7,15 @@ use crate::priors::{PriorSpec, prior};
 use crate::work::watch;
 use nestlap_core::inner::laplace::unshrunk;
 use nestlap_core::model::{
-    self, Domain, FixedEffects, ModelSpec, Param, Scale, SparseFixedEffects, Term,
+    self, Domain, FixedEffects, HeavyTail, HeavyTails, ModelSpec, Param, Scale, SparseFixedEffects,
+    Term,
 };
 use nestlap_core::{Control, outer};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
+
+/// The rows, their mode and their covariance.
+type Unshrunk = (Vec<usize>, Vec<f64>, Vec<f64>);
 
 #[pyclass(frozen, module = "nestlap._core")]
 pub struct Model(pub model::Model);
@@ -79,9 +83,9 @@ impl Model {
         rows: Vec<usize>,
         factor: f64,
         threads: Option<usize>,
-    ) -> PyResult<Option<(Vec<f64>, Vec<f64>)>> {
+    ) -> PyResult<Option<Unshrunk>> {
         let found = watch(py, threads, None, |monitor| unshrunk(&self.0, &rows, factor, monitor))?;
-        Ok(found.map(|found| (found.mode, found.covariance)))
+        Ok(found.map(|found| (found.rows, found.mode, found.covariance)))
     }
 
     fn gradient(&self, py: Python<'_>, theta: Vec<f64>) -> PyResult<Vec<f64>> {
@@ -91,11 +95,19 @@ impl Model {
     }
 }
 
+#[pyfunction]
+fn heavy_tails(coefficients: Vec<(String, PriorSpec, f64)>) -> PyResult<Likelihood> {
+    let each = |(name, spec, base_sd)| Ok(HeavyTail { name, prior: prior(spec)?, base_sd });
+    let tails = HeavyTails::new(coefficients.into_iter().map(each).collect::<PyResult<_>>()?);
+    Ok(Likelihood(std::sync::Arc::new(tails.map_err(raise)?)))
+}
+
 /// Settings for a single value, which callers may difference.
 fn tight() -> Control {
     Control { tol: 1e-9, max_iter: 200, ..Control::default() }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(heavy_tails, module)?)?;
     module.add_class::<Model>()
 }

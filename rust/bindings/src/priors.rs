@@ -14,6 +14,8 @@ pub fn prior((kind, numbers): PriorSpec) -> PyResult<Prior> {
     Ok(match (kind.as_str(), numbers.as_slice()) {
         ("fixed", &[value]) => Prior::Fixed(value),
         ("normal", &[mean, sd]) => Prior::Normal { mean, sd },
+        ("studentt", &[df, mean, scale]) => Prior::StudentT { df, mean, scale },
+        ("laplace", &[mean, scale]) => Prior::Laplace { mean, scale },
         ("halfnormal", &[sd]) => Prior::HalfNormal { sd },
         ("halft", &[df, scale]) => Prior::HalfT { df, scale },
         ("exponential", &[rate]) => Prior::Exponential { rate },

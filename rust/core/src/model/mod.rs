@@ -10,6 +10,7 @@ mod definite;
 mod design;
 mod determinant;
 pub mod families;
+mod heavy_tails;
 mod hyper;
 mod latent_gaussian;
 mod likelihood;
@@ -25,6 +26,7 @@ pub use block::{Block, NullSpace};
 pub use coefficients::{FixedEffects, SparseFixedEffects};
 #[doc(hidden)]
 pub use definite::{Definiteness, definiteness};
+pub use heavy_tails::{HeavyTail, HeavyTails};
 pub use hyper::{Axis, Hyperparameters};
 pub use latent_gaussian::Model;
 pub use likelihood::Likelihood;

@@ -18,6 +18,22 @@ pub enum Prior {
         /// The standard deviation.
         sd: f64,
     },
+    /// Student's t distribution.
+    StudentT {
+        /// The degrees of freedom.
+        df: f64,
+        /// The centre.
+        mean: f64,
+        /// The scale.
+        scale: f64,
+    },
+    /// Density proportional to `exp(-|x - mean| / scale)`.
+    Laplace {
+        /// The centre.
+        mean: f64,
+        /// The mean distance from it.
+        scale: f64,
+    },
     /// The size of a centred normal variable.
     HalfNormal {
         /// That variable's standard deviation.
@@ -103,7 +119,9 @@ impl Prior {
     /// The ends of the support.
     pub(super) fn support(&self) -> (f64, f64) {
         match self {
-            Self::Fixed(_) | Self::Normal { .. } => (f64::NEG_INFINITY, f64::INFINITY),
+            Self::Fixed(_) | Self::Normal { .. } | Self::StudentT { .. } | Self::Laplace { .. } => {
+                (f64::NEG_INFINITY, f64::INFINITY)
+            }
             Self::Uniform { low, high } => (*low, *high),
             Self::Beta { .. } | Self::PcMix { .. } => (0.0, 1.0),
             Self::Lkj { .. } | Self::PcCorrelation { .. } => (-1.0, 1.0),
@@ -120,9 +138,12 @@ impl Prior {
         let positive = |x: f64| x > 0.0 && x.is_finite();
         let valid = match *self {
             Self::Fixed(value) => value.is_finite(),
-            Self::Normal { mean, sd } | Self::LogNormal { mu: mean, sd } => {
-                mean.is_finite() && positive(sd)
+            Self::StudentT { df, mean, scale } => {
+                mean.is_finite() && positive(df) && positive(scale)
             }
+            Self::Normal { mean, sd }
+            | Self::LogNormal { mu: mean, sd }
+            | Self::Laplace { mean, scale: sd } => mean.is_finite() && positive(sd),
             Self::Uniform { low, high } => positive(high - low),
             Self::HalfNormal { sd: a }
             | Self::Exponential { rate: a }
@@ -147,6 +168,10 @@ impl Prior {
         match *self {
             Self::Fixed(_) | Self::Uniform { .. } | Self::PcMix { .. } => 0.0,
             Self::Normal { mean, sd } => -0.5 * ((x - mean) / sd).powi(2),
+            Self::StudentT { df, mean, scale } => {
+                -0.5 * (df + 1.0) * (((x - mean) / scale).powi(2) / df).ln_1p()
+            }
+            Self::Laplace { mean, scale } => -(x - mean).abs() / scale,
             Self::HalfNormal { sd } => -0.5 * (x / sd).powi(2),
             Self::HalfT { df, scale } => {
                 -0.5 * (df + 1.0) * softplus(2.0 * (ln_above - scale.ln()) - df.ln())
@@ -187,6 +212,14 @@ impl Prior {
         let whole = (low, high) == self.support();
         Some(match *self {
             Self::Normal { mean, sd } => normal(mean, sd, low, high),
+            Self::Laplace { mean, scale } => {
+                // The kernel's integral from the mean to x, which is odd in x - mean.
+                let from_mean = |x: f64| (-(x - mean).abs() / scale).exp_m1().copysign(x - mean);
+                (scale * (from_mean(high) - from_mean(low))).ln()
+            }
+            Self::StudentT { df, scale, .. } if whole => {
+                (scale * df.sqrt()).ln() + ln_beta(0.5 * df, 0.5)
+            }
             Self::HalfNormal { sd } => normal(0.0, sd, low, high),
             Self::LogNormal { mu, sd } => normal(mu, sd, low.ln(), high.ln()),
             Self::Uniform { .. } => (high - low).ln(),
