@@ -8,6 +8,9 @@ for (file in commandArgs(trailingOnly = TRUE)) {
   formula <- as.formula(case$formula)
   if (case$family == "lognormal") formula[[2]] <- call("log", formula[[2]])
   grouped <- grepl("|", case$formula, fixed = TRUE)
+  # glmmTMB starts every sd at 1, and stops short on a response in the hundreds.
+  unit <- if (grouped && case$family == "gaussian") sd(eval(formula[[2]], data)) else 1
+  if (unit != 1) formula[[2]] <- bquote(I(.(formula[[2]]) / .(unit)))
   family <- switch(case$family,
     gaussian = , lognormal = gaussian(), poisson = poisson(), binomial = binomial(),
     gamma = Gamma("log"),
@@ -21,7 +24,7 @@ for (file in commandArgs(trailingOnly = TRUE)) {
       fit <- gam(formula, family, seen, method = "REML")
     }
     found <- predict(fit, data, se.fit = TRUE)
-    list(eta = as.vector(found$fit), se = as.vector(found$se.fit))
+    list(eta = unit * as.vector(found$fit), se = unit * as.vector(found$se.fit))
   }, error = function(error) list(error = conditionMessage(error)))
   jsonlite::write_json(result, sub("case.json$", "peer.json", file), digits = NA, na = "null")
 }

@@ -56,7 +56,7 @@ def examine(case: Case) -> dict[str, Any]:
         found: dict[str, Any] = {"seconds": time.process_time() - began, "mode": fit.mode}
     found["warnings"] = [str(each.message) for each in caught]
     found["verdict"] = fit.diagnostics().reliability.partition(":")[0]
-    if "eta" in peer:
+    if "eta" in peer and case.has_twin:
         own = {name: np.array(values, float)[seen.index] for name, values in peer.items()}
         found |= checks.against_peer(fit.predict(scale="link"), own)
     if case.holds_out:
