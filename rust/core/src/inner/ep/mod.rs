@@ -7,14 +7,20 @@
 //! a solve reads this one alike. The *tilted* distribution of a unit is the Gaussian with that
 //! unit's site replaced by its likelihood.
 
+mod beyond;
+mod correction;
+mod groups;
 mod mixing;
 mod pairs;
+mod quadrature;
 mod rule;
+mod sites;
 mod sweeps;
 mod switch;
 mod tilted;
 mod unit;
 
-pub(crate) use pairs::Pairs;
+pub(crate) use correction::Correction;
 pub(crate) use rule::cost;
-pub(crate) use sweeps::{Propagated, Sites, unsettled};
+pub(crate) use sites::{Propagated, Sites};
+pub(crate) use sweeps::unsettled;

@@ -9,9 +9,9 @@
 //! independent `e` and `f` with covariance `R`, the mean of `e_i f_i e_j f_j` is `R_ij²`, so a few
 //! draws and one solve each give these sums at any size.
 
-use super::tilted::{Tilted, leverage};
+use super::tilted::Tilted;
 use crate::dense::{axpy, dot};
-use crate::inner::laplace::{SecondOrder, Solver};
+use crate::inner::laplace::Solver;
 use crate::model::Model;
 use crate::random::{Purpose, signs, stream};
 use std::ops::Range;
@@ -19,11 +19,9 @@ use std::ops::Range;
 /// The draws for a model of few effects, and for one of many, over which their noise averages out.
 const DRAWS: (usize, usize) = (8, 4);
 const MANY: usize = 2000;
-/// The ratio of the series over its gross terms per effective parameter.
-const RATIO: f64 = 2.0;
 
 /// The tilted distributions of a solver that has reached the fixed point.
-pub(crate) struct Pairs<'a, 'm> {
+pub struct Pairs<'a, 'm> {
     solver: &'a Solver<'m>,
     /// The rows of each arm that has sites.
     arms: Vec<(Range<usize>, &'a Tilted)>,
@@ -66,9 +64,9 @@ impl<'a, 'm> Pairs<'a, 'm> {
             .collect()
     }
 
-    /// The term of the evidence, and `p`. The random signs are the same at every `theta`, which
+    /// The two terms of the evidence, and `p sd`. The random signs are the same at every `theta`, which
     /// keeps both smooth.
-    pub fn correction(&self, covariances: &[f64]) -> (SecondOrder, Vec<f64>) {
+    pub fn sums(&self) -> ([f64; 2], Vec<f64>) {
         let (model, gaussian) = (self.solver.model(), &self.solver.gaussian);
         let count = if model.len() < MANY { DRAWS.0 } else { DRAWS.1 };
         let (mut rng, mut u) = (stream(0, Purpose::Correction, 0), vec![0.0; model.len()]);
@@ -92,11 +90,7 @@ impl<'a, 'm> Pairs<'a, 'm> {
             axpy(-1.0, &w, &mut others);
             axpy(1.0 / (6 * count) as f64, &self.contract([e, f, &others]), &mut pull);
         }
-        self.arms.iter().for_each(|(rows, tilted)| tilted.unwhiten(&mut pull[rows.clone()]));
-        let gross = f64::abs(cubic) + f64::abs(quartic);
-        let effects = leverage(&self.solver.point.curvature, covariances);
-        let size = if gross > 0.0 { RATIO * gross / effects } else { 0.0 };
-        (SecondOrder { value: cubic + quartic, gross, size }, pull)
+        ([cubic, quartic], pull)
     }
 
     /// The standardised move of the predictors that a whitened `u` makes. Overwrites `u`.
@@ -109,7 +103,7 @@ impl<'a, 'm> Pairs<'a, 'm> {
     }
 
     /// A gradient in the standardised predictors as one in `x`.
-    fn force(&self, model: &Model, w: &[f64]) -> Vec<f64> {
+    pub fn force(&self, model: &Model, w: &[f64]) -> Vec<f64> {
         let (mut w, mut force) = (w.to_vec(), vec![0.0; model.len()]);
         self.arms.iter().for_each(|(rows, tilted)| tilted.unwhiten(&mut w[rows.clone()]));
         model.design.add_transposed(self.solver.conditional.values(), &w, &mut force);

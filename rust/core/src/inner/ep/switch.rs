@@ -19,6 +19,7 @@ impl Target<'_> {
             if anchor.sites.is_none() && !solver.propagate()? {
                 return Err(unsettled(self.model, &anchor.theta));
             }
+            solver.choose_groups()?;
             Ok((solver.point.x.clone(), solver.sites()))
         })?;
         if let Some(anchor) = &mut self.anchor {

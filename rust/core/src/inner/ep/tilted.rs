@@ -55,11 +55,13 @@ fn all_degrees(width: usize) -> Vec<Degrees> {
     })
 }
 
+/// `He_0(z)` to `He_4(z)`.
+pub fn hermite_polynomials(z: f64) -> [f64; DEGREE + 1] {
+    [1.0, z, z * z - 1.0, z * (z * z - 3.0), z * z * (z * z - 6.0) + 3.0]
+}
+
 fn polynomial(degrees: &[usize], node: &[f64]) -> f64 {
-    let along = |(&degree, z): (&usize, &f64)| {
-        [1.0, *z, z * z - 1.0, z * (z * z - 3.0), z * z * (z * z - 6.0) + 3.0][degree]
-    };
-    zip(degrees, node).map(along).product()
+    zip(degrees, node).map(|(&degree, &z)| hermite_polynomials(z)[degree]).product()
 }
 
 impl Tilted {
@@ -130,7 +132,7 @@ impl Tilted {
     }
 
     /// The tilted means of the Hermite tensor's entry on some axes.
-    fn entry(&self, axes: &[usize]) -> &[f64] {
+    pub fn entry(&self, axes: &[usize]) -> &[f64] {
         let count = |a: usize| axes.iter().filter(|&&axis| axis == a).count();
         let wanted: Degrees = (0..self.width).map(count).collect();
         &self.means[self.degrees.iter().position(|d| *d == wanted).expect("the degree is kept")]
@@ -245,7 +247,7 @@ pub fn leverage(precisions: &[f64], covariances: &[f64]) -> f64 {
 
 /// `f` from its log. Where the likelihood is undefined it is zero.
 #[inline(always)]
-fn ratio(log: f64) -> f64 {
+pub fn ratio(log: f64) -> f64 {
     exp(if log > -MAX_LOG_RATIO { log.min(MAX_LOG_RATIO) } else { -MAX_LOG_RATIO })
 }
 

@@ -6,7 +6,7 @@ use super::covariance::Covariance;
 use super::newton::Solver;
 use crate::Result;
 use crate::dense::{axpy, dot};
-use crate::inner::ep::Pairs;
+use crate::inner::ep::Correction;
 use crate::model::{Arm, Model};
 use crate::random::{Purpose, signs, stream};
 
@@ -67,8 +67,11 @@ pub(crate) struct Expansion {
 impl Expansion {
     pub fn new(solver: &mut Solver<'_>) -> Result<Self> {
         let (model, covariance) = (solver.model(), Covariance::new(solver));
-        if let Some(pairs) = Pairs::of(solver) {
-            return Ok(Self::of_pairs(solver, &pairs, covariance));
+        if let Some(Correction { term, force, third }) = Correction::new(solver, &covariance)? {
+            // The Gaussian of expectation propagation has the first-order shift in it already.
+            let (shift, declined, pairs) = (solver.gaussian.solve(&force), Vec::new(), Some(term));
+            let (quartic, cubic) = Default::default();
+            return Ok(Self { covariance, shift, force, declined, third, quartic, cubic, pairs });
         }
         let (mut third, mut declined, mut quartic) = (Vec::new(), Vec::new(), (0.0, 0.0));
         let mut pull = vec![0.0; model.rows()];
@@ -91,24 +94,6 @@ impl Expansion {
         let shift = solver.gaussian.solve(&force);
         let cubic = 4.0 * dot(&force, &shift);
         Ok(Self { covariance, shift, force, declined, third, quartic, cubic, pairs: None })
-    }
-
-    /// The same from the tilted distributions of expectation propagation, whose Gaussian has the
-    /// first-order shift in it already.
-    fn of_pairs(solver: &Solver<'_>, pairs: &Pairs<'_, '_>, covariance: Covariance) -> Self {
-        let (model, (term, pull)) = (solver.model(), pairs.correction(&covariance.cells));
-        let mut force = vec![0.0; model.len()];
-        model.design.add_transposed(solver.conditional.values(), &pull, &mut force);
-        Self {
-            covariance,
-            shift: solver.gaussian.solve(&force),
-            force,
-            declined: Vec::new(),
-            third: pairs.third(),
-            quartic: (0.0, 0.0),
-            cubic: 0.0,
-            pairs: Some(term),
-        }
     }
 
     /// `out_a = sum_bc l3_abc e_b f_c` within each unit.

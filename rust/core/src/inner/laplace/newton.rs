@@ -73,7 +73,7 @@ pub(crate) struct Solver<'m> {
     /// Set if the last solve was by expectation propagation. `point` then holds its mean and sites.
     pub propagated: Option<Propagated>,
     pub(in crate::inner) trial: Point,
-    pub(super) inverse: Vec<f64>,
+    pub(in crate::inner) inverse: Vec<f64>,
     monitor: &'m Monitor,
     max_iter: usize,
     hessian: Hessian,
