@@ -261,6 +261,3 @@ def test_age_period_and_cohort():
     with pytest.warns(nl.ModelWarning, match="'cohort' has its own linear trend.*'r', 't'"):
         found = fit(formula, family="poisson", mode="laplace")
     assert (found.predict(scale="link")["sd"] < 1).all()
-    given = {f"{name}.sd": Fixed(1) for name in ("r", "t", "s")}
-    with pytest.raises(nl.ModelError, match="'t', 's' has a flat prior"):
-        fit("count ~ rw2(r) + rw2(t) + rw2(2 * t, name='s')", family="poisson", priors=given)

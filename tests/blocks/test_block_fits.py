@@ -82,7 +82,12 @@ def test_log_marginal_equals_the_dense_one(field, other, m):
     if field.startswith("closure"):
         free = np.kron(first @ np.linalg.pinv(first, 1e-9), own(m) @ np.linalg.pinv(own(m), 1e-9))
         mean = (free @ (0.8 * np.cos(np.arange(N))).repeat(m))[rows]
-    if field == "rw2":
+    if field == "rw2" and other != "rw1":  # The line has the prior of a fixed effect.
+        line = (
+            nl.priors.WIDTH * gaussian(y, block).arms[0].parts[0].spread * (X - X.mean()) / X.std()
+        )
+        first = first + np.outer(line, line) / 4
+    elif field == "rw2":
         line = (X - X.mean()) / np.linalg.norm(X - X.mean())
         flat = np.kron(line[:, None], linalg.orth(own(m), 1e-9))[rows]
     expected = dense_evidence(y - mean, 4 * np.kron(first, own(m))[np.ix_(rows, rows)], flat)
@@ -101,11 +106,9 @@ def test_log_marginal_equals_that_of_the_blocks_own_matrices(kind):
     model = gaussian(y, block)
     block, theta = model.blocks[0], rng.normal(size=block.theta_dim) / 2
     starts, rows, values, _ = block.core.precision(theta)
-    A, flat = block.design().toarray(), None
-    if kind == "s":
-        flat = A[:, -1:]
+    A = block.design().toarray()
     inverse = pseudo_inverse(sparse.csc_array((values, rows, starts)).toarray())[0]
-    expected = dense_evidence(y, A @ inverse @ A.T, flat) + block.core.log_prior(theta)
+    expected = dense_evidence(y, A @ inverse @ A.T) + block.core.log_prior(theta)
     assert model.log_marginal(theta) == pytest.approx(expected, abs=1e-6)
 
 

@@ -11,8 +11,6 @@ from dense_blocks import covariance, level_covariance, predicted_covariance, ran
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-SD = nl.priors.Exponential(1)
-
 
 def grid(n, m):
     return np.repeat(np.arange(n), m), np.tile(np.arange(m), n)
@@ -101,7 +99,7 @@ def test_names_and_defaults():
     d = pd.DataFrame(dict(zip(["day", "year"], grid(3, 3), strict=True)))
     block = nl.kronecker(nl.ar1(d.day), nl.ar1(d.year)).with_defaults(4.0)
     assert list(block.priors()) == ["day:year.sd", "day:year.rho", "day:year.rho[year]"]
-    assert block.priors()["day:year.sd"] == "Exponential(rate=0.25)"
+    assert block.priors()["day:year.sd"] == "HalfT(df=3, scale=4)"
     assert nl.replicate(nl.rw1(d.day), d.year).renamed("f").theta_names == ["f.log_sd"]
     copy = pickle.loads(pickle.dumps(block))
     assert_allclose(covariance(copy, np.ones(3)), covariance(block, np.ones(3)))
@@ -117,9 +115,9 @@ def test_a_closure_without_an_index_is_replicated_in_row_order():
     [
         (lambda i: nl.replicate(i, i), "must be a block"),
         (lambda i: nl.replicate(nl.iid(i), i[1:]), "has 4 rows"),
-        (lambda i: nl.kronecker(nl.iid(i), nl.rw2(i)), "swapping"),
+        (lambda i: nl.kronecker(nl.iid(i), closure(i, 4)), "mean of its own"),
         (lambda i: nl.kronecker(nl.iid(i), nl.iid(i, nl.priors.Exponential(1))), "no sd"),
-        (lambda i: nl.replicate(nl.rw2(i, sd_prior=SD), 0 * i).project([1], [5]), "flat prior"),
+        (lambda i: nl.kronecker(nl.rw2(i), nl.rw1(i)).project([1], [5]), "flat prior"),
         (lambda i: nl.replicate(nl.iid(range(20_000)), range(20_000)).core, "more than"),
     ],
 )

@@ -4,7 +4,7 @@ import nestlap as nl
 import numpy as np
 import pandas as pd
 import pytest
-from nestlap.priors import LKJ, Exponential, Fixed
+from nestlap.priors import LKJ, Exponential, Fixed, HalfT
 from numpy.testing import assert_allclose
 
 SLEEP = nl.datasets.sleepstudy().data
@@ -40,7 +40,7 @@ def test_powers_of_a_shifted_covariate_give_the_same_model():
 def test_results_are_for_the_columns_as_given():
     found = fit(SLEEP)
     scale, days = SLEEP.Reaction.std(ddof=0), SLEEP.Days.std(ddof=0)
-    given = {"Subject.sd": Exponential(1 / scale), "Subject.sd[Days]": Exponential(days / scale)}
+    given = {"Subject.sd": HalfT(3, scale), "Subject.sd[Days]": HalfT(3, scale / days)}
     by_hand = fit(SLEEP.assign(Days=SLEEP.Days - 4.5), priors=given)
 
     def at_day_zero(theta):
@@ -55,10 +55,18 @@ def test_results_are_for_the_columns_as_given():
 
 @pytest.mark.parametrize(
     "priors",
-    [{"Subject.sd": Exponential(0.1)}, {"Subject.corr": LKJ(2)}, {"Subject.sd[Days]": Fixed(5)}],
+    [{"Subject.sd": Exponential(0.1)}, {"Subject.sd[Days]": Fixed(5)}],
 )
-def test_a_given_prior_is_about_the_columns_as_given(priors):
+def test_priors_for_every_sd_or_a_fixed_one_are_about_the_columns_as_given(priors):
     formula = "Reaction ~ (Days | Subject)"
     model = nl.Model.from_formula(formula, SLEEP, family="gaussian", priors=priors)
     assert "centred" not in str(model.priors()) + str(model.theta_names)
     assert_allclose(model.blocks[0].design()[:10, :2].toarray(), np.vander(range(10), 2)[:, ::-1])
+
+
+@pytest.mark.parametrize("priors", [{"Subject.corr": LKJ(2)}, {"Subject.sd[Days]": HalfT(3, 20)}])
+def test_one_stated_prior_leaves_the_terms_centred(priors):
+    found, moved = (fit(SLEEP.assign(Days=SLEEP.Days + k), priors=priors) for k in (0, 2000))
+    assert_allclose(found.predict(), moved.predict(), rtol=1e-3)
+    name = "Subject.sd[Intercept]"
+    assert found.model.priors()[name] == fit(SLEEP).model.priors()[name]

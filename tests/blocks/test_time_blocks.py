@@ -87,7 +87,7 @@ def test_every_kind_of_time_counts_the_same_steps(times):
 @pytest.mark.parametrize("period", [None, 12.0])
 @pytest.mark.parametrize("x", [np.arange(3.0), np.arange(12.0), np.array([0, 0.3, 2, 2.5, 7, 11])])
 def test_walks_match_dense_algebra(x, period, order):
-    block = (nl.rw1, nl.rw2)[order - 1](x[::-1], period=period, sd_prior=nl.priors.Exponential(1))
+    block = nl.rw1(x[::-1], period=period) if order == 1 else nl.rw2(x, period=period, line=False)
     expected = 4 * scaled(walk_structure(x, order, period))
     assert_allclose(level_covariance(block, [np.log(2)]), expected, atol=1e-9)
 
@@ -127,15 +127,20 @@ def test_a_walk_is_predicted_as_the_longer_walk_would_be(order, points):
     assert_allclose(noise_covariance(new, np.array([0.3])), covariance, atol=1e-9)
 
 
-def test_rw2_bridges_a_gap_nearly_as_the_full_walk_does():
+@pytest.mark.parametrize("skipped", [1, 2, 5, 39])
+def test_rw2_bridges_a_gap_nearly_as_the_full_walk_does(skipped):
     every = np.arange(60.0)
-    new = (every > 10) & (every < 50)
+    new = (every > 10) & (every <= 10 + skipped)
     block = nl.rw2(every[~new])
     rate = precision(block, [0.0])[0][0, 0]
     mean, covariance = conditional(rate * walk_structure(every, 2), new)
     found, curve = block.project(every[new]), np.sin(every[~new] / 20)
     assert_allclose(found.matrix[:, :-1] @ curve, mean @ curve, atol=0.01)
-    assert_allclose(noise_covariance(found, np.zeros(1)), covariance, atol=0.1 * covariance.max())
+    assert_allclose(
+        noise_covariance(found, np.zeros(1)),
+        covariance,
+        atol=(0.15 if skipped < 10 else 0.1) * covariance.max(),
+    )
 
 
 @pytest.mark.parametrize("make", [nl.rw1, nl.rw2])

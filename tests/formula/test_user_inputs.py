@@ -96,7 +96,7 @@ def test_each_copy_has_the_prior_of_a_lone_curve(term, copies):
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 @pytest.mark.parametrize("fault", ["absent", "separated"])
-def test_a_copy_that_leaves_its_line_loose(family, fault):
+def test_a_copy_whose_rows_leave_its_line_to_the_prior(family, fault):
     d = D.assign(y=1.0 * D.flag)
     if fault == "absent":
         d.loc[d.k == 1, "y"] = np.nan
@@ -104,8 +104,8 @@ def test_a_copy_that_leaves_its_line_loose(family, fault):
         d = d[(d.k != 1) | (d.x > 4)]
         d.loc[d.k == 1, "y"] = 0
     assert np.isfinite(fitted("y ~ s(x, by=word)", d, family=family).latent()).all(axis=None)
-    with pytest.raises(nl.ModelError, match=r"flat prior.*levels 'b':.*sd_prior is left out"):
-        model("y ~ s(x, by=word)", d, family=family, priors={"x.sd": Exponential(1)})
+    stated = fitted("y ~ s(x, by=word)", d, family=family, priors={"x.sd": Exponential(1)})
+    assert np.isfinite(stated.latent()).all(axis=None)
 
 
 def test_a_failed_fit_points_to_a_flat_line():
@@ -113,7 +113,7 @@ def test_a_failed_fit_points_to_a_flat_line():
         raise nl.FitError("It failed.")
 
     with pytest.raises(nl.FitError, match=r"It failed\.\nThe linear trend of 'x' has a flat"):
-        model("y ~ s(x, Exponential(1))").run(fail)
+        model("y ~ kronecker(s(x), rw1(k), name='x')").run(fail)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from nestlap import _columns
@@ -33,6 +34,17 @@ def positions(starts: Any, indices: Any) -> Ints:
     """The two coordinates of every entry of a compressed matrix."""
     outer = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     return np.array([indices[: len(outer)], outer], np.intp)
+
+
+def slot_labels(labels: Any, n: int, what: str) -> "pd.Index[Any]":
+    """A distinct label for each of `n` latent slots."""
+    levels = _columns.labels(labels, what)
+    if len(levels) != n or not levels.is_unique:
+        raise ModelError(
+            f"{what} has {len(levels)} entries, of which {levels.nunique()} are distinct. Give one "
+            f"of its own to each of the {n} rows of Q."
+        )
+    return levels
 
 
 def slots(index: Any, n: int, what: str) -> Ints:

@@ -19,6 +19,21 @@ def picking(columns: Ints, n: int, weights: Floats | None = None) -> sparse.csr_
     return matrix
 
 
+def canonical(matrix: Any) -> sparse.csr_array:
+    """Any matrix as the core reads it: floats by rows, sorted and without repeats."""
+    result = sparse.csr_array(matrix, dtype=np.float64)
+    result.sum_duplicates()
+    return result
+
+
+def steps(nodes: Floats, period: float = 0.0) -> sparse.csr_array:
+    """The precision of a walk whose variance grows by 1 a unit of length, closed by any period."""
+    gaps = np.diff(nodes, append=[nodes[0] + period] if period else [])
+    ends = np.add.outer(np.arange(len(gaps)), [0, 1]) % len(nodes)
+    differences = picking(ends, len(nodes), np.outer(gaps**-0.5, [-1, 1]))
+    return canonical(differences.T @ differences)
+
+
 def scaled(matrix: sparse.csr_array, by: Floats | None) -> sparse.csr_array:
     """Each row times its number."""
     if by is None:
@@ -51,6 +66,13 @@ def row_products(first: sparse.csr_array, second: sparse.csr_array) -> sparse.cs
     terms = scaled(second[np.repeat(np.arange(rows), np.diff(first.indptr))], first.data)
     columns = np.repeat(first.indices.astype(np.intp) * m, np.diff(terms.indptr)) + terms.indices
     return sparse.csr_array((terms.data, columns, terms.indptr[first.indptr]), shape=(rows, n * m))
+
+
+def selecting(columns: Ints, n: int) -> sparse.csr_array:
+    """As `picking` with one column a row, where -1 gives an empty row."""
+    taken = columns >= 0
+    parts = (np.ones(taken.sum()), columns[taken], np.append(0, np.cumsum(taken)))
+    return sparse.csr_array(parts, shape=(len(columns), n))
 
 
 def imported(parts: Any) -> sparse.csr_array | None:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nestlap._types import Floats
+from nestlap.errors import ModelError
 
 Closure = Callable[[Floats], Any]
 
@@ -119,3 +120,25 @@ def _real(output: Any) -> Floats:
     if array.dtype.kind not in "fiub":
         raise BadOutput(f"returned {output!r:.60}, where real numbers were expected.")
     return np.asarray(array, np.float64, order="C")
+
+
+def report(function: Callable[[Floats], Any], names: list[str], theta: Any) -> list[float]:
+    """The values that a user's function reports at theta, in the order of `names`."""
+    with np.errstate(all="ignore"):
+        values = function(np.array(theta, np.float64))
+    return [float(values[name]) for name in names]
+
+
+def reported_names(function: Any, init: Floats, place: str) -> list[str]:
+    """The names that it reports, once it is checked at `init`."""
+    try:
+        names = list(function(init.copy()).keys())
+        sound = np.isfinite(report(function, names, init)).all()
+    except Exception as error:
+        raise ModelError(
+            f"{place}: report(init) must return a mapping of names to numbers, but gave "
+            f"{type(error).__name__}: {error}."
+        ) from error
+    if not (sound and names and all(isinstance(name, str) for name in names)):
+        raise ModelError(f"{place}: report(init) must map one name or more to finite numbers.")
+    return names

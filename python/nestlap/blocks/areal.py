@@ -8,9 +8,9 @@ from scipy import sparse
 
 from nestlap import _core
 from nestlap._types import Ints
-from nestlap.blocks._matrices import imported, picking, times
+from nestlap.blocks._matrices import imported, picking, scaled, times
 from nestlap.blocks.base import Projection
-from nestlap.blocks.builtin import Indexed, Setting, naming
+from nestlap.blocks.builtin import BuiltIn, Setting, Terms, naming
 from nestlap.graphs import as_graph
 from nestlap.priors import Prior, Uniform
 
@@ -18,10 +18,10 @@ _HANDFUL = 4
 """How many components keep their constraint. The smaller ones meet theirs by a change of basis."""
 
 
-class Areal(Indexed):
+class Areal(BuiltIn):
     """A field with a level for each region of a graph, whether or not it has data."""
 
-    saved_fields = "graph"
+    saved_fields = "codes graph"
 
     def __init__(
         self, index: Any, graph: Any, by: Any, name: Any, given: Mapping[str, Prior | None]
@@ -73,6 +73,7 @@ class Icar(Areal):
     saved_as = "block.icar"
 
     kind = "icar"
+    sums_to_zero = True
 
     def _field(self) -> _core.Block:
         return _core.icar(self.graph.adjacency, *self._specs())
@@ -112,6 +113,44 @@ class Car(Areal):
         return _core.car(self.graph.adjacency, *self._specs())
 
 
+class Leroux(Areal):
+    """A blend of the precisions of an intrinsic CAR and of independent effects."""
+
+    saved_as = "block.leroux"
+
+    kind = "leroux"
+
+    def _defaults(self) -> dict[str, Setting]:
+        return super()._defaults() | {"mix": (Uniform(0, 1), 0.5)}
+
+    def _field(self) -> _core.Block:
+        W = self.graph.adjacency.astype(float)
+        blend = sparse.diags_array(W.sum(axis=1) - 1) - W
+        identity = sparse.eye_array(W.shape[0])
+        return self._weighted_sum([(identity, {"sd": -2}), (blend, {"sd": -2, "mix": 1})])
+
+
+class Sar(Areal):
+    """The simultaneous autoregression `z = rho W z + noise`."""
+
+    saved_as = "block.sar"
+
+    kind = "sar"
+
+    def _defaults(self) -> dict[str, Setting]:
+        return super()._defaults() | {"rho": (Uniform(-1, 1), 0.5)}
+
+    def _field(self) -> _core.Block:
+        links = self.graph.adjacency.astype(float)
+        degrees = links.sum(axis=1).clip(1)
+        W = scaled(links, 1 / degrees)
+        parts = [sparse.eye_array(len(degrees)), -(W + W.T), W.T @ W]
+        terms: Terms = [(R, {"sd": -2, "rho": power}) for power, R in enumerate(parts)]
+        # |I - rho W| is proportional to |D - rho links|, which is symmetric and sparser than Q.
+        root: Terms = [(sparse.diags_array(degrees), {"sd": -1}), (-links, {"sd": -1, "rho": 1})]
+        return self._weighted_sum(terms, [(2, root)])
+
+
 def icar(
     index: Any,
     graph: Any,
@@ -128,7 +167,7 @@ def icar(
     Args:
         index: Each observation's region: a label of the graph, or a row number of a matrix.
         graph: A matrix, mapping of neighbours, edge table, or libpysal or NetworkX graph.
-        sd_prior: By default exponential, with the predictor's spread as its mean.
+        sd_prior: By default half-t, with the predictor's spread as its scale.
         by: A covariate that multiplies the effect.
         name: The name in results; by default that of `index`.
     """
@@ -166,3 +205,35 @@ def car(
     The other arguments are those of `icar`.
     """
     return Car(index, graph, by, name, {"sd": sd_prior, "rho": rho_prior})
+
+
+def leroux(
+    index: Any,
+    graph: Any,
+    sd_prior: Prior | None = None,
+    mix_prior: Prior | None = None,
+    *,
+    by: Any = None,
+    name: str | None = None,
+) -> Leroux:
+    """The field with precision `(mix (D - W) + (1 - mix) I) / sd^2`.
+
+    `mix_prior` is `Uniform(0, 1)` by default. The other arguments are those of `icar`.
+    """
+    return Leroux(index, graph, by, name, {"sd": sd_prior, "mix": mix_prior})
+
+
+def sar(
+    index: Any,
+    graph: Any,
+    sd_prior: Prior | None = None,
+    rho_prior: Prior | None = None,
+    *,
+    by: Any = None,
+    name: str | None = None,
+) -> Sar:
+    """The field with precision `(I - rho W)' (I - rho W) / sd^2`, where each row of `W` sums to 1.
+
+    `rho_prior` is `Uniform(-1, 1)` by default. The other arguments are those of `icar`.
+    """
+    return Sar(index, graph, by, name, {"sd": sd_prior, "rho": rho_prior})

@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,7 +14,9 @@ from scipy import sparse
 from nestlap import _core
 from nestlap._records import Saved
 from nestlap._types import Floats, Ints
+from nestlap.blocks.residuals import Residuals
 from nestlap.errors import ModelError
+from nestlap.priors import Prior
 
 
 class Projection:
@@ -46,6 +49,15 @@ class Projection:
         return 0.0
 
 
+@dataclass(frozen=True)
+class Rival:
+    """Another version of a block, which replaces it if the evidence is higher."""
+
+    block: "Block"
+    objection: str | None = None
+    """If the block may not be replaced, what the verdict says when the rival does better."""
+
+
 class Block(Saved, ABC):
     """A latent Gaussian field, and the way in which observations read it.
 
@@ -54,11 +66,19 @@ class Block(Saved, ABC):
 
     saved_fields = "name row_labels"
 
+    kind = "tgmrf"
+    """The function that makes it."""
     name: str
     levels: "pd.Index[Any]"
     """The labels of the rows of `fit.latent(name)`."""
     row_labels: "pd.Index[Any] | None" = None
     """The pandas index that the observations came with, if any."""
+    sums_to_zero = False
+    """Whether its effects are constrained, so that a product with it has no common line."""
+    discretised = False
+    """Whether its levels are of our choosing, so that only its rows are known to the user."""
+    has_rivals = False
+    """Whether `rivals` could name any."""
 
     @abstractmethod
     def build(self) -> _core.Block:
@@ -83,6 +103,14 @@ class Block(Saved, ABC):
     def with_defaults(self, scale: float) -> Self:
         """This block with unset priors chosen for a predictor whose typical spread is `scale`."""
         return self
+
+    def with_priors(self, priors: dict[str, Prior]) -> Self:
+        """This block with the priors that name its parameters, which are taken out of `priors`."""
+        return self
+
+    def standardised(self) -> Self | None:
+        """This block with an sd of 1, for a product. `None` if it has no one sd to give up."""
+        return None
 
     def renamed(self, name: str) -> Self:
         """This block under another name."""
@@ -118,6 +146,10 @@ class Block(Saved, ABC):
         """
         return None
 
+    def rivals(self, estimates: Mapping[str, float], residuals: Residuals) -> list[Rival]:
+        """The versions that a fit with these estimates and residuals gives reason to try."""
+        return []
+
     def concerns(self, estimates: Mapping[str, float]) -> list[str]:
         """Reasons to doubt this block's discretisation, given those estimates."""
         return []
@@ -135,6 +167,11 @@ class Block(Saved, ABC):
     def n_rows(self) -> int:
         """The number of observations."""
         return int(self.design().shape[0])
+
+    @property
+    def n_arguments(self) -> int:
+        """The number of per-row arguments that `project` takes by position."""
+        return 1
 
     @property
     def n_latent(self) -> int:

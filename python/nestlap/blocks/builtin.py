@@ -12,14 +12,19 @@ from scipy import sparse
 from nestlap import _columns, _core
 from nestlap._factors import may_be_factor
 from nestlap._types import Floats, Ints
-from nestlap.blocks._matrices import scaled
+from nestlap.blocks._matrices import canonical, scaled
 from nestlap.blocks.base import Block, Projection
 from nestlap.blocks.unseen import Unseen, Weighted
 from nestlap.errors import ModelError
-from nestlap.priors import Exponential, Prior
+from nestlap.priors import Fixed, HalfT, Prior
 
 Setting = tuple[Prior, float]
 """A prior and a starting value."""
+Terms = list[tuple[Any, Mapping[str, int]]]
+"""A sum of sparse symmetric matrices, each times the parameters raised to these powers."""
+
+_DOMAINS = {"mix": "unit", "rho": "correlation"}
+"""The parameters of a weighted sum that are not simply positive."""
 
 
 @contextmanager
@@ -82,18 +87,27 @@ def sorted_levels(labels: "pd.Index[Any]") -> tuple[Ints, "pd.Index[Any]"]:
             return (np.cumsum(present) - 1)[shifted], pd.Index(
                 np.flatnonzero(present) + low, name=labels.name
             )
+    if labels.dtype.kind == "f":  # Measured values are mostly distinct, so hashing gains nothing.
+        distinct, places = np.unique(labels.to_numpy(), return_inverse=True)
+        return places, pd.Index(distinct, name=labels.name, copy=False)
     codes, levels = labels.factorize(sort=True)
     return codes, pd.Index(levels, name=labels.name, tupleize_cols=False)
 
 
 class BuiltIn(Block):
-    """A block whose rows are `by` times a reading of the field."""
+    """A block whose rows are `by` times a reading of the field.
+
+    Most give each row one level, by `codes`. The others define `n_rows` and `_placed` as well.
+    """
 
     saved_fields = "by scale"
 
-    kind: ClassVar[str]
     arguments: ClassVar[tuple[str, ...]] = ("index",)
     """The names of the per-row arguments."""
+    tail: ClassVar[float] = 3
+    """The degrees of freedom of the sd's default prior. With 3 its mean and variance exist, and
+    data that ask for ten times its scale overrule it at a cost of 6 in log density."""
+    codes: Ints
     resolved: Mapping[str, Prior] | None = None
     """In a loaded block, the priors that it was fitted with, whatever the defaults are now."""
 
@@ -102,12 +116,7 @@ class BuiltIn(Block):
     ) -> None:
         self.name = chosen_name(name, getattr(columns[0], "name", None), self.kind)
         check_options(self.term, *given.values())
-        for parameter, prior in given.items():
-            if not (prior is None or isinstance(prior, Prior)):
-                raise ModelError(
-                    f"{self.term}: the prior of {parameter} must come from nl.priors, not "
-                    f"{prior!r:.60}. For a known value use nl.priors.Fixed."
-                )
+        self._check_priors(given)
         self.given, self.scale = dict(given), 1.0
         self._place(*columns)
         check_multiplier(self.term, by)
@@ -120,9 +129,9 @@ class BuiltIn(Block):
     def _place(self, *columns: Any) -> None:
         """Sets the levels, and how the rows read them, from the per-row arguments."""
 
-    @abstractmethod
     def _placed(self) -> tuple[Any, ...]:
         """The per-row arguments, as `_place` understood them."""
+        return (self.levels[self.codes],)
 
     @abstractmethod
     def _field(self) -> _core.Block:
@@ -140,9 +149,16 @@ class BuiltIn(Block):
         """Each parameter's default prior, and its starting value."""
         return {"sd": self._sd_default(self.typical)}
 
-    @staticmethod
-    def _sd_default(typical: float) -> Setting:
-        return Exponential(1 / typical), 0.5 * typical
+    def _sd_default(self, typical: float) -> Setting:
+        return HalfT(self.tail, typical), 0.5 * typical
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.codes)
+
+    @property
+    def n_arguments(self) -> int:
+        return len(self.arguments)
 
     @property
     def term(self) -> str:
@@ -184,6 +200,26 @@ class BuiltIn(Block):
 
     def with_defaults(self, scale: float) -> Self:
         return self if scale == self.scale else self._changed(scale=scale)
+
+    def with_priors(self, priors: dict[str, Prior]) -> Self:
+        """A name such as `g.sd` covers each of `g.sd[a]`, `g.sd[b]`, ... that has no prior yet."""
+        stems = {name: name.partition("[")[0] for name in self._defaults()}
+        unset = {name: stem for name, stem in stems.items() if self.given.get(name) is None}
+        shared = {stem: priors.pop(self.qualified(stem), None) for stem in set(unset.values())}
+        found = {name: shared[stem] for name, stem in unset.items() if shared[stem] is not None}
+        for name in (name for name, stem in stems.items() if name != stem):
+            if self.qualified(name) in priors:
+                found[name] = priors.pop(self.qualified(name))
+        self._check_priors(found)
+        return self._changed(given=self.given | found) if found else self
+
+    def standardised(self) -> Self | None:
+        if "sd" not in self._defaults():
+            return None
+        unit = {"sd": Fixed(1)}
+        return self._changed(
+            given=self.given | unit, resolved=self.resolved and {**self.resolved, **unit}, scale=1.0
+        )
 
     def joined(self, others: Sequence[Self]) -> Self:
         blocks = [self, *others]
@@ -235,6 +271,44 @@ class BuiltIn(Block):
         """The settings as the core reads them."""
         return [(prior.spec, start) for prior, start in self._settings().values()]
 
+    def _each(self, names: Sequence[str], given: Any) -> dict[str, Prior | None]:
+        """Parameters such as `sd[a]` and `sd[b]`, from one prior, a list or a mapping by label."""
+        check_options(self.term, given)
+        labels = [name.partition("[")[2][:-1] for name in names]
+        if isinstance(given, Sequence) and len(given) == len(names):
+            given = dict(zip(labels, given, strict=True))
+        if not isinstance(given, Mapping):
+            given = dict.fromkeys(labels, given)
+        if not all(str(k) in labels and isinstance(p, Prior | None) for k, p in given.items()):
+            raise ModelError(
+                f"{self.term}: {names[0].partition('[')[0]}_prior must be one prior from "
+                f"nl.priors, or one for each of {_columns.listed(labels, 20)} in a list or a "
+                "mapping."
+            )
+        return {names[labels.index(str(label))]: prior for label, prior in given.items()}
+
+    def _weighted_sum(
+        self,
+        terms: Terms,
+        determinant: Sequence[tuple[float, Terms]] | None = None,
+        null_space: tuple[sparse.csr_array, list[int]] | None = None,
+    ) -> _core.Block:
+        """The field whose precision is `terms`. The first term's weight must be positive.
+
+        Args:
+            determinant: Sums that are cheaper to factorise, each with the power to which its
+                determinant enters that of the precision, up to a constant.
+            null_space: The null vectors as rows, and a node to pin for each.
+        """
+        specs = dict(zip(self._defaults(), self._specs(), strict=True))
+
+        def plain(own: Terms) -> list[tuple[sparse.csr_array, list[int]]]:
+            return [(canonical(R), [powers.get(name, 0) for name in specs]) for R, powers in own]
+
+        parameters = [(name, _DOMAINS.get(name, "positive"), spec) for name, spec in specs.items()]
+        factors = None if determinant is None else [(p, plain(own)) for p, own in determinant]
+        return _core.weighted_sum(parameters, plain(terms), null_space, factors)
+
     def _values(self, free: Mapping[str, float]) -> dict[str, float]:
         """Every parameter's value, given those of the free ones by their names in results."""
         specs = {name: prior.spec for name, (prior, _) in self._settings().items()}
@@ -255,20 +329,13 @@ class BuiltIn(Block):
             raise ModelError(f"{self.term}: by has {len(values)} rows, but the index has {rows}.")
         return values
 
-
-class Indexed(BuiltIn):
-    """A block each of whose rows belongs to one level."""
-
-    saved_fields = "codes"
-
-    codes: Ints
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.codes)
-
-    def _placed(self) -> tuple[Any, ...]:
-        return (self.levels[self.codes],)
+    def _check_priors(self, given: Mapping[str, Any]) -> None:
+        for parameter, prior in given.items():
+            if not (prior is None or isinstance(prior, Prior)):
+                raise ModelError(
+                    f"{self.term}: the prior of {parameter} must come from nl.priors, not "
+                    f"{prior!r:.60}. For a known value use nl.priors.Fixed."
+                )
 
     def _labels(self, index: Any) -> "pd.Index[Any]":
         labels = _columns.labels(index, f"{self.term}: the index")
@@ -278,6 +345,8 @@ class Indexed(BuiltIn):
 
 
 def _stacked(pieces: Sequence[Any]) -> Any:
+    if isinstance(pieces[0], list):
+        return [_stacked(columns) for columns in zip(*pieces, strict=True)]
     if isinstance(pieces[0], pd.Index):
         return pieces[0].append(list(pieces[1:]))
     return np.concatenate(pieces)

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from nestlap import _core
+from nestlap._columns import shown
 from nestlap._types import Bools, Floats, Ints
-from nestlap.blocks._matrices import picking
-from nestlap.blocks.builtin import Indexed, check_options
+from nestlap.blocks._matrices import picking, selecting
+from nestlap.blocks.base import Projection
+from nestlap.blocks.builtin import BuiltIn, check_options
 from nestlap.blocks.index_checks import check_date_codes, check_whole_cycle
-from nestlap.blocks.timeline import Timeline, ordered_categories, read_times, timeline_of
-from nestlap.blocks.unseen import Unseen
+from nestlap.blocks.timeline import in_steps, ordered_categories, read_times, timeline_of
+from nestlap.blocks.unseen import Extended
 from nestlap.errors import ModelError
 from nestlap.priors import Prior
 
@@ -37,20 +40,36 @@ class Brackets:
         follows: Bools = np.diff(self.segment, prepend=-2) == 0
         return follows
 
+    @property
+    def nearest(self) -> Ints:
+        """The nearer of each point's two nodes."""
+        return np.where(self.before <= self.after, self.nodes[:, 0], self.nodes[:, 1])
 
-class Chain(Indexed):
+
+class Chain(BuiltIn):
     """A field with nodes at rising positions, whose levels are the distinct times of the data."""
 
-    saved_fields = "levels timeline categories cyclic period places nodes stated_period=length"
+    saved_fields = (
+        "codes levels timeline categories cyclic period places nodes stated_period=length "
+        "stated_step=step tolerance=slack"
+    )
+
+    stepped: ClassVar[bool] = False
+    """Whether time goes in whole steps, and is not continuous."""
+    step: Any = None
+    """The length of a step, if it was stated."""
+    slack = 0.0
+    """How far from a whole step a time may lie and still count as on it."""
 
     def __init__(
         self,
         index: Any,
-        cyclic: Any,
-        period: Any,
         by: Any,
         name: Any,
         given: Mapping[str, Prior | None],
+        cyclic: Any = False,
+        period: Any = None,
+        step: Any = None,
     ) -> None:
         check_options(self.kind, cyclic)
         if not isinstance(cyclic, bool | np.bool_):
@@ -58,55 +77,91 @@ class Chain(Indexed):
                 f"{self.kind}: cyclic must be True or False, not {cyclic!r}. Give a cycle's "
                 "length as period=, and priors by keyword."
             )
-        self.cyclic, self.length = bool(cyclic) or period is not None, plain_length(period)
+        self.cyclic = bool(cyclic) or period is not None
+        self.length, self.step = plain_length(period), plain_length(step)
         self.categories = ordered_categories(index, f"{self.kind}: the index")
         super().__init__([index], by, name, given)
 
     def _place(self, *columns: Any) -> None:
         self.codes, self.levels = read_times(self._labels(columns[0]), self.term, self.categories)
         check_date_codes(self.levels, self.term)
-        self.timeline, self.period = self._timeline(), 0.0
+        durations = isinstance(self.step, str) or isinstance(self.length, str)
+        self.timeline = self.categories or timeline_of(self.levels, not durations)
+        if self.stepped:
+            self.timeline, self.slack = in_steps(self.timeline, self.levels, self.step, self.term)
         places = self._positions(self.levels)
-        if self.length is not None:
-            self.period = self.timeline.steps(self.length, self.term, "period")
-        elif self.cyclic and self.categories:
-            self.period = float(len(self.categories.origin))
-        elif self.cyclic:
-            self.period = float(places[-1] + self._last_gap(places))
-            check_whole_cycle(self.levels, self.period * self.timeline.step, self.term)
-        self.period = float(self._snapped(self.period))
+        self.period = float(self._snapped(self._period(places))) if self.cyclic else 0.0
         if self.cyclic and not self.period:
             raise ModelError(f"{self.term}: period must be a positive length of one step or more.")
         self.places = self._wrapped(places)
-        self.nodes = self._nodes(np.unique(self.places) if self.cyclic else self.places)
+        self.nodes = self._nodes(self.distinct)
 
-    def _timeline(self) -> Timeline:
-        return self.categories or timeline_of(self.levels, not isinstance(self.length, str))
+    def _period(self, places: Floats) -> float:
+        """The stated length of the cycle, or else that which closes it after a typical gap."""
+        if self.length is not None:
+            return self.timeline.steps(self.length, self.term, "period")
+        if self.categories:
+            return float(len(self.categories.origin))
+        gaps = np.sort(np.diff(places))
+        last = 1.0 if self.stepped or not len(gaps) else gaps[(len(gaps) - 1) // 2]
+        check_whole_cycle(self.levels, (places[-1] + last) * self.timeline.step, self.term)
+        return float(places[-1] + last)
 
     def _positions(self, times: Any) -> Floats:
         return self._snapped(self.timeline.positions(times, self.term))
 
     def _snapped(self, steps: Any) -> Floats:
         """Numbers of steps without their rounding error, where that matters."""
-        return np.asarray(steps)
+        if not self.stepped:
+            return np.asarray(steps)
+        whole = np.round(steps)
+        near = np.abs(steps - whole) <= self.slack
+        return np.asarray(np.where(near, whole, np.round(np.where(near, 0, steps), 7)))
 
     def _wrapped(self, places: Floats) -> Floats:
         return self._snapped(places % self.period) % self.period if self.cyclic else places
 
-    def _last_gap(self, places: Floats) -> float:
-        """The gap that closes a cycle whose period was not given."""
-        return 1.0
+    def _whole(self, places: Floats) -> Ints:
+        """Places as counts of steps, for a field that has no value between them."""
+        if (between := places % 1 != 0).any():
+            raise ModelError(
+                f"{self.term}: a time lies {shown(places[between][0])} steps after the first, "
+                f"{shown(self.levels[0])}, and the field has values at whole steps only. Round the "
+                "times, or give step=."
+            )
+        return places.astype(np.intp)
 
     def _nodes(self, places: Floats) -> Floats:
+        """The nodes for these rising places."""
         return places
 
     def _shape(self) -> Any:
-        return self.cyclic, self.length, self.timeline.unit == "number"
+        return self.cyclic, self.length, self.step, self.timeline.unit == "number"
+
+    @property
+    def distinct(self) -> Floats:
+        """The places in rising order. Times can share one on a cycle, or by rounding."""
+        return self.places if (np.diff(self.places) > 0).all() else np.unique(self.places)
 
     @property
     def gaps(self) -> Floats:
         """The distance from each node to the next, round the cycle if there is one."""
-        return np.diff(self.nodes, append=[self.nodes[0] + self.period] if self.cyclic else [])
+        return self._gaps(self.nodes)
+
+    def _gaps(self, nodes: Floats) -> Floats:
+        return np.diff(nodes, append=[nodes[0] + self.period] if self.cyclic else [])
+
+    def _reading(self, points: Floats) -> sparse.csr_array:
+        """Points that the fitted field determines, by latent coordinates."""
+        same = np.array_equal(points, self.nodes)
+        nearest = np.arange(len(points)) if same else self._brackets(points).nearest
+        return picking(nearest, len(self.nodes))
+
+    def _rows(self) -> sparse.csr_array:
+        return self._reading(self.places)[self.codes]
+
+    def readout(self) -> sparse.csr_array:
+        return self._reading(self.places)
 
     def _new_points(self, index: Any) -> tuple[Ints, Floats]:
         """Each row's place among the distinct positions, and those in order along the nodes."""
@@ -128,49 +183,30 @@ class Chain(Indexed):
         nodes = nodes % n if self.cyclic else nodes.clip(0, n - 1)
         return Brackets(nodes, points - ends[left + 1], ends[left + 2] - points, left)
 
+    def _extended(
+        self, index: Any, prior: Callable[[Floats], _core.Block], varies: bool, closest: float = 0.0
+    ) -> Projection:
+        """New times of a first-order field, whose `prior` is of one form over any rising nodes.
+
+        A time within `closest` of a node, or of the new time before it, is the same as that.
+        """
+        codes, points = self._new_points(index)
+        at = self._brackets(points)
+        new = np.minimum(at.before, at.after) > closest
+        known = selecting(np.where(new, -1, at.nearest)[codes], len(self.nodes))
+        if not new.any():
+            return Projection(known)
+        first = new & ~(np.diff(np.where(new, points, np.nan), prepend=np.nan) <= closest)
+        borders = np.unique(at.nodes[new])
+        nodes = np.concatenate([self.nodes[borders], points[first]])
+        order = np.argsort(nodes)
+        fitted = np.append(borders, np.full(first.sum(), -1))[order]
+        reads = selecting(np.where(new, np.cumsum(first) - 1, -1)[codes], first.sum())
+        return Extended(prior(nodes[order]), fitted, known, reads, varies)
+
 
 def plain_length(length: Any) -> Any:
     """A duration as text, which can be saved, and anything else as it is."""
     if isinstance(length, timedelta | np.timedelta64):
         return str(pd.Timedelta(length))
     return length
-
-
-Weights = Callable[[Floats, Floats, Floats], tuple[Floats, Floats, Floats]]
-"""From theta and the distances to two known values, the weight of each and the variance left."""
-
-
-class Bridge(Unseen):
-    """New points of a first-order Markov process, which depend on the nodes beside them alone."""
-
-    def __init__(
-        self, matrix: sparse.csr_array, codes: Ints, at: Brackets, weights: Weights, varies: bool
-    ) -> None:
-        super().__init__(matrix, picking(codes, len(at.before)), len(at.before))
-        self.codes, self.at, self.weights, self.varies = codes, at, weights, varies
-
-    def design(self, theta: Floats) -> sparse.csr_array:
-        if not self.varies:
-            return self.matrix
-        weights = np.column_stack(self.weights(theta, self.at.before, self.at.after)[:2])
-        return picking(self.at.nodes[self.codes], self.matrix.shape[1], weights[self.codes])
-
-    def variance(self, theta: Floats) -> Floats:
-        return self.weights(theta, self.at.before, self.at.after)[2][self.codes]
-
-    def spread(self, theta: Floats, shocks: Floats) -> Floats:
-        # Each point is bridged between the one before it and the node after it.
-        at, back = self.at, self.at.before.copy()
-        later = np.flatnonzero(at.follows)
-        forward = np.where(np.isinf(at.before), -at.after, at.before)
-        back[later] = forward[later] - forward[later - 1]
-        carried, _, variance = self.weights(theta, back, at.after)
-        return recursion(carried * at.follows, np.sqrt(variance)[:, None] * shocks)
-
-
-def recursion(carried: Any, terms: Floats) -> Floats:
-    """`x[k] = carried[k] x[k - 1] + terms[k]`, down each column."""
-    from scipy.linalg import solve_banded
-
-    bands = np.stack([np.ones(len(terms)), -np.roll(carried, -1).astype(float)])
-    return np.asarray(solve_banded((1, 0), bands, terms, check_finite=False), np.float64)

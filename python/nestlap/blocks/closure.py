@@ -23,6 +23,7 @@ from nestlap.blocks._null_space import null_vectors
 from nestlap.blocks._outputs import Closure
 from nestlap.blocks.base import Block, Projection
 from nestlap.blocks.builtin import check_multiplier, common_labels
+from nestlap.blocks.groups import known_levels
 from nestlap.errors import ModelError, ModelWarning
 
 ROLES = ("Q", "prior", "mu", "log_det")
@@ -43,10 +44,17 @@ class ClosureBlock(Block):
     """
 
     saved_as = "block.user"
-    saved_fields = "slots by axes n positions has_graph null_vectors pins fingerprint"
+    saved_fields = (
+        "slots by axes n positions has_graph null_vectors pins fingerprint labels reported"
+    )
 
     slots: Ints
     by: Floats | None
+    labels: "pd.Index[Any] | None" = None
+    """The label of each slot, if rows name them so."""
+    reported: list[str] | None = None
+    """The names of what `report` gives, if there is such a function."""
+    report: Any = None
     fingerprint: Floats | None = None
     """In a loaded block, what the functions gave when it was saved, if the file says."""
 
@@ -59,6 +67,8 @@ class ClosureBlock(Block):
         obs_idx: Any,
         name: str | None,
         null_space: Any,
+        labels: Any = None,
+        report: Any = None,
     ) -> None:
         self.name = "tgmrf" if name is None else name
         if not (isinstance(self.name, str) and self.name):
@@ -70,7 +80,13 @@ class ClosureBlock(Block):
             self.n, self.positions = _arguments.graph_positions(graph, self.name)
         self.reusers: list[str] = []
         at_init, rounding = self._start()
-        self.levels = pd.RangeIndex(self.n)
+        if labels is not None:
+            self.labels = _arguments.slot_labels(labels, self.n, f"{self.name}: labels")
+        if report is not None:
+            self.report, self.reported = (
+                report,
+                _outputs.reported_names(report, self.init, self.name),
+            )
         vars(self).update(self._rows(obs_idx, None, "obs_idx"))
         self.pins: list[int] = []
         self.null_vectors, log_ratio = None, 0.0
@@ -85,6 +101,11 @@ class ClosureBlock(Block):
     def init(self) -> Floats:
         """Where the search for the mode starts."""
         return np.array([value for _, value, *_ in self.axes])
+
+    @property
+    def levels(self) -> "pd.Index[Any]":  # type: ignore[override]
+        """The labels of the slots, or else their numbers."""
+        return pd.RangeIndex(self.n) if self.labels is None else self.labels
 
     @property
     def n_rows(self) -> int:
@@ -102,7 +123,9 @@ class ClosureBlock(Block):
         return parameter
 
     def priors(self) -> dict[str, str]:
-        return dict.fromkeys(self.theta_names, f"the prior function of {self.name}")
+        return dict.fromkeys(
+            self.reported or self.theta_names, f"the prior function of {self.name}"
+        )
 
     def build(self) -> _core.Block:
         return self._assemble([self._function(role) for role in ROLES])
@@ -134,7 +157,7 @@ class ClosureBlock(Block):
             )
         rows = sparse.vstack([block.design() for block in (self, *others)], format="csr")
         weighted = any(block.by is not None for block in (self, *others))
-        return self.reading(rows.indices, rows.data if weighted else None)
+        return self.reading(self.levels[rows.indices], rows.data if weighted else None)
 
     def record(self) -> dict[str, Any]:
         """All but the functions, of which it has the names and a fingerprint."""
@@ -147,12 +170,14 @@ class ClosureBlock(Block):
         roles = record.pop("functions")
         block = super().from_record(record)
         functions = {role: Absent(block.name) if role in roles else None for role in ROLES}
-        return block._changed(**functions, levels=pd.RangeIndex(block.n), reusers=[])
+        return block._changed(**functions, report=Absent(block.name), reusers=[])
 
     def resupplied(self, context: Mapping[str, Any]) -> Any:
         if not isinstance(given := context.get(self.name), ClosureBlock):
             return self
-        shapes = [(block.theta_names, block.n, block.has_graph) for block in (self, given)]
+        shapes = [
+            (block.theta_names, block.reported, block.n, block.has_graph) for block in (self, given)
+        ]
         if shapes[0] != shapes[1]:
             raise not_as_saved(self.name, "hyperparameters, size or graph")
         block = given._changed(**super().record())
@@ -173,13 +198,16 @@ class ClosureBlock(Block):
         return f"<block {self.name}: {self.n} latent slots, theta ({', '.join(self.theta_names)})>"
 
     def _definition(self) -> tuple[Any, ...]:
-        return self.Q, self.prior, self.mu, self.log_det, self.axes, self.pins
+        return self.Q, self.prior, self.mu, self.log_det, self.axes, self.pins, self.levels.tolist()
 
     def _rows(self, index: Any, by: Any, what: str) -> dict[str, Any]:
         """The attributes that say how rows read the field."""
         labels = common_labels(self.name, _columns.row_labels(index), _columns.row_labels(by))
         slots = np.arange(self.n)
-        if index is not None:
+        if index is not None and self.labels is not None:
+            named = _columns.labels(index, f"{self.name}: {what}")
+            slots = known_levels(self.labels, named, self.name, "Add them to labels.")
+        elif index is not None:
             slots = _arguments.slots(index, self.n, f"{self.name}: {what}")
         if by is not None and len(by := _columns.numbers(by, f"{self.name}: by")) != len(slots):
             raise ModelError(f"{self.name}: by has {len(by)} rows, but {what} has {len(slots)}.")
@@ -203,7 +231,9 @@ class ClosureBlock(Block):
         # The collector cannot see through the Rust block, so a strong reference would leak.
         grow = None if self.has_graph else partial(_grow, weakref.ref(self))
         pattern = (self.n, rows, columns)
-        return _core.user_block(self.name, self.axes, tuple(functions), pattern, null, grow)
+        names = self.reported
+        report = None if names is None else (names, partial(_outputs.report, self.report, names))
+        return _core.user_block(self.name, self.axes, tuple(functions), pattern, null, grow, report)
 
     def _start(self) -> tuple[list[Any], float]:
         """Calls each function once, at `init`, and takes the size and pattern from Q.
@@ -310,6 +340,8 @@ def tgmrf(
     name: str | None = None,
     null_space: Any = None,
     log_det: Closure | None = None,
+    labels: Any = None,
+    report: Callable[[Floats], Mapping[str, float]] | None = None,
 ) -> ClosureBlock:
     """A latent field `z ~ N(mu(theta), Q(theta)^-1)` written as Python functions.
 
@@ -328,5 +360,8 @@ def tgmrf(
         null_space: An n x k basis for an intrinsic Q. The field is held orthogonal to it.
         log_det: Returns the log of the product of Q's non-zero eigenvalues, which saves a
             factorisation.
+        labels: A label for each slot, by which `obs_idx`, new rows and `fit.latent` name it.
+        report: Returns the parameters for `summary()` by name, which otherwise lists theta.
     """
-    return ClosureBlock((Q, prior, mu, log_det), init, graph, bounds, obs_idx, name, null_space)
+    options = graph, bounds, obs_idx, name, null_space, labels, report
+    return ClosureBlock((Q, prior, mu, log_det), init, *options)

@@ -15,19 +15,20 @@ from nestlap._factors import check_rounding, find_levels
 from nestlap._types import Bools, Floats, Ints
 from nestlap.blocks._matrices import picking
 from nestlap.blocks.base import Projection
-from nestlap.blocks.builtin import Indexed, Setting, check_options, sorted_levels
+from nestlap.blocks.builtin import BuiltIn, Setting, sorted_levels
 from nestlap.blocks.unseen import NewLevels
 from nestlap.errors import ModelError
-from nestlap.priors import LKJ, Prior
+from nestlap.priors import LKJ, Fixed, Prior
 
 _MAX_TERMS, _MAX_ENTRIES = 200, 200_000_000
+_CORRELATION = (LKJ(2), 0.0)
 
 
-class Iid(Indexed):
+class Iid(BuiltIn):
     """An independent normal effect for each level."""
 
     saved_as = "block.iid"
-    saved_fields = "levels"
+    saved_fields = "codes levels"
 
     kind = "iid"
 
@@ -52,15 +53,15 @@ class Iid(Indexed):
         return np.array([[self._natural(theta)["sd"]]])
 
 
-class Slopes(Indexed):
+class Slopes(BuiltIn):
     """A correlated vector of coefficients for each level. The latent order is level by level.
 
-    Under default priors, the terms beside an intercept are first made orthogonal to it and to each
-    other, so that no origin matters. The field then holds the coefficients of `Z @ basis`.
+    While any sd has its default prior, the terms beside an intercept are made orthogonal to it and
+    to each other, so that no origin matters. The field then holds the coefficients of `Z @ basis`.
     """
 
     saved_as = "block.slopes"
-    saved_fields = "groups terms Z named basis"
+    saved_fields = "codes groups terms Z named basis"
 
     kind = "slopes"
     arguments = ("index", "Z")
@@ -69,19 +70,9 @@ class Slopes(Indexed):
     def __init__(self, index: Any, Z: Any, sd: Any, corr: Any, by: Any, name: Any) -> None:
         self.terms: list[str] = []
         super().__init__([index, Z], by, name, {"corr": corr})
-        check_options(self.term, sd)
         self.named = _columns.is_frame(Z) or isinstance(Z, Mapping)
-        if isinstance(sd, Sequence) and len(sd) == len(self.terms):
-            sd = dict(zip(self.terms, sd, strict=True))
-        if not isinstance(sd, Mapping):
-            sd = dict.fromkeys(self.terms, sd)
-        if not all(str(t) in self.terms and isinstance(p, Prior | None) for t, p in sd.items()):
-            raise ModelError(
-                f"{self.term}: sd_prior must be one prior from nl.priors, or one for each of "
-                f"{listed(self.terms, 20)} in a list or a mapping."
-            )
-        self.given |= {f"sd[{term}]": prior for term, prior in sd.items()}
-        self.given |= dict.fromkeys(self._correlations(), corr)
+        self.given = self._each([f"sd[{term}]" for term in self.terms], sd)
+        self.given |= dict.fromkeys(_correlations(self.terms), corr)
 
     def _place(self, *columns: Any) -> None:
         self.codes, self.groups = sorted_levels(self._labels(columns[0]))
@@ -121,7 +112,9 @@ class Slopes(Indexed):
     @property
     def centred(self) -> bool:
         """Whether the field and its priors are those of the orthogonal terms."""
-        return self.basis is not None and not any(self.given.values())
+        defaults = any(self.given.get(f"sd[{term}]") is None for term in self.terms)
+        fixed = any(isinstance(prior, Fixed) for prior in self.given.values())
+        return self.basis is not None and defaults and not fixed
 
     def _working(self, Z: Floats) -> Floats:
         return Z @ self.basis if self.basis is not None and self.centred else Z
@@ -148,23 +141,18 @@ class Slopes(Indexed):
     def _shape(self) -> Any:
         return self.terms
 
-    def _correlations(self) -> list[str]:
-        return [f"corr[{a},{b}]" for a, b in combinations(self.terms, 2)]
-
     def _defaults(self) -> dict[str, Setting]:
         sizes = zip(self.terms, self.typical / self._sizes(), strict=True)
         sds = {f"sd[{term}]": self._sd_default(size) for term, size in sizes}
-        return sds | dict.fromkeys(self._correlations(), (LKJ(2), 0.0))
+        return sds | dict.fromkeys(_correlations(self.terms), _CORRELATION)
 
     def priors(self) -> dict[str, str]:
         where = ", with the terms centred and orthogonal" if self.centred else ""
         return {name: words + where for name, words in super().priors().items()}
 
     def _field(self) -> _core.Block:
-        specs = self._specs()
-        terms = list(zip(self.terms, specs, strict=False))
         basis = self.basis.tolist() if self.basis is not None and self.centred else None
-        return _core.slopes(len(self.groups), terms, specs[-1][0], basis)
+        return _vectors(len(self.groups), self.terms, self._specs(), basis)
 
     def _rows(self) -> sparse.csr_array:
         return _reading(self.codes, len(self.groups), self._working(self.Z))
@@ -183,7 +171,7 @@ class Slopes(Indexed):
         elif (self.named and names) or Z.shape[1] != len(self.terms):
             raise ModelError(f"{self.term}: the new Z needs the columns {listed(self.terms, 20)}.")
         specs = self._specs()
-        level = _core.slopes(1, list(zip(self.terms, specs, strict=False)), specs[-1][0], None)
+        level = _vectors(1, self.terms, specs)
         root = partial(self._root, level, [spec for spec, _ in specs])
         return _onto(self.term, self.groups, labels, self._working(Z), root)
 
@@ -196,6 +184,73 @@ class Slopes(Indexed):
         roots, vectors = np.linalg.eigh(correlation, UPLO="U")
         root: Floats = values[:k, None] * (vectors * np.sqrt(roots.clip(0))) @ vectors.T
         return root
+
+
+class Unstructured(BuiltIn):
+    """An effect for each trait, with an sd of its own and a correlation with every other."""
+
+    saved_as = "block.unstructured"
+    saved_fields = "codes levels"
+
+    kind = "unstructured"
+
+    def __init__(self, index: Any, sd: Any, corr: Any, name: Any) -> None:
+        super().__init__([index], None, name, {"corr": corr})
+        self.given = self._each([f"sd[{trait}]" for trait in self.traits], sd)
+        self.given |= dict.fromkeys(_correlations(self.traits), corr)
+
+    def _place(self, *columns: Any) -> None:
+        self.codes, self.levels = sorted_levels(self._labels(columns[0]))
+        if len(self.levels) > _MAX_TERMS:
+            raise ModelError(
+                f"{self.term}: {len(self.levels)} levels pass the limit of {_MAX_TERMS}, as each "
+                "pair has a correlation. Give it the traits or visits, not the subjects."
+            )
+
+    @property
+    def traits(self) -> list[str]:
+        """The levels as they stand in the names of the parameters."""
+        return [str(level) for level in self.levels]
+
+    def _defaults(self) -> dict[str, Setting]:
+        sds = {f"sd[{trait}]": self._sd_default(self.typical) for trait in self.traits}
+        return sds | dict.fromkeys(_correlations(self.traits), _CORRELATION)
+
+    def _field(self) -> _core.Block:
+        return _vectors(1, self.traits, self._specs())
+
+    def _rows(self) -> sparse.csr_array:
+        return picking(self.codes, len(self.levels))
+
+    def readout(self) -> sparse.csr_array:
+        return picking(np.arange(len(self.levels)), len(self.levels))
+
+    def _project(self, *columns: Any) -> Projection:
+        remedy = "A level that was not fitted has no sd."
+        codes = known_levels(self.levels, self._labels(columns[0]), self.term, remedy)
+        return Projection(picking(codes, len(self.levels)))
+
+
+def known_levels(levels: "pd.Index[Any]", labels: "pd.Index[Any]", term: str, remedy: str) -> Ints:
+    """Each label's place among the levels, all of which it must be one of."""
+    codes = find_levels(levels, labels, term)
+    if (codes < 0).any():
+        raise ModelError(
+            f"{term}: the labels {listed(labels[codes < 0].unique())} are not among its levels, "
+            f"{listed(levels)}. {remedy}"
+        )
+    return codes
+
+
+def _correlations(terms: list[str]) -> list[str]:
+    return [f"corr[{a},{b}]" for a, b in combinations(terms, 2)]
+
+
+def _vectors(n: int, terms: list[str], specs: list[Any], basis: Any = None) -> _core.Block:
+    """`n` correlated vectors, from the settings of the terms' sds and then their correlations."""
+    if any(spec != specs[-1] for spec in specs[len(terms) :]):
+        raise ModelError("its correlations share one prior. Give it under the name that ends .corr")
+    return _core.slopes(n, list(zip(terms, specs, strict=False)), specs[-1][0], basis)
 
 
 def _constant(Z: Floats) -> Bools:
@@ -256,7 +311,7 @@ def iid(
 
     Args:
         index: Each observation's label. The levels are the distinct labels, sorted.
-        sd_prior: By default exponential, with the predictor's spread as its mean.
+        sd_prior: By default half-t, with the predictor's spread as its scale.
         by: A covariate that multiplies the effect.
         name: The name in results; by default that of `index`.
     """
@@ -274,8 +329,9 @@ def slopes(
 ) -> Slopes:
     """A correlated vector of coefficients on the columns of `Z`, for each level of `index`.
 
-    With an intercept and no prior given, the defaults are those of the centred, orthogonal columns,
-    so origins and units change no prediction. Results are for the columns as given.
+    With an intercept, the priors are those of the centred, orthogonal columns, so origins change no
+    prediction. Once every sd has a prior of yours, or anything is `Fixed`, they are those of the
+    columns as given. Results are always for the columns as given.
 
     Args:
         index: Each observation's label.
@@ -286,3 +342,21 @@ def slopes(
         name: The name in results; by default that of `index`.
     """
     return Slopes(index, Z, sd_prior, corr_prior, by, name)
+
+
+def unstructured(
+    index: Any,
+    sd_prior: Prior | Sequence[Prior | None] | Mapping[Any, Prior] | None = None,
+    corr_prior: Prior | None = None,
+    *,
+    name: str | None = None,
+) -> Unstructured:
+    """Any covariance between a few traits, which makes `kronecker(block, ...)` multivariate.
+
+    Args:
+        index: Each observation's trait, disease or visit.
+        sd_prior: One prior for every trait, or one each in a list or a mapping by label.
+        corr_prior: `LKJ(2)` by default. `Fixed(0)` makes the traits independent.
+        name: The name in results; by default that of `index`.
+    """
+    return Unstructured(index, sd_prior, corr_prior, name)

@@ -116,6 +116,8 @@ def tgmrf_native(
     null_space: Any = None,
     log_det: Any = None,
     data: Any = None,
+    labels: Any = None,
+    report: Any = None,
 ) -> NativeBlock:
     """`tgmrf` from compiled functions: Numba `cfunc`s, or functions of a `ctypes` library.
 
@@ -124,7 +126,9 @@ def tgmrf_native(
     threads call at once. `data` is a NumPy array, which is copied, or a ctypes object.
     """
     functions = (Q, prior, mu, log_det)
-    return NativeBlock(data, functions, init, graph, bounds, obs_idx, name, null_space)
+    return NativeBlock(
+        data, functions, init, graph, bounds, obs_idx, name, null_space, labels, report
+    )
 
 
 def get_include() -> str:

@@ -1,5 +1,6 @@
 """Numbers, dates, periods and ordered categories as positions on a line."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -12,11 +13,13 @@ from nestlap import _columns
 from nestlap._records import Saved
 from nestlap._types import Floats, Ints
 from nestlap.blocks.builtin import sorted_levels
-from nestlap.errors import ModelError
+from nestlap.errors import ModelError, ModelWarning
 
 _DAY = pd.Timedelta(days=1)
 _SECOND = np.timedelta64(1, "s")
 """NumPy's, since dividing by pandas' goes through microseconds and can overflow."""
+_EXACT, _ROUNDED = 1e-6, 0.05
+"""How far from a whole step a time may lie: by rounding error, and if it is typed as 2020.08 is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +126,34 @@ def timeline_of(times: Any, calendar: bool = True) -> Timeline:
         ticks = int(np.gcd.reduce(np.diff(times.asi8)))
         return replace(timeline, step=float(np.timedelta64(ticks, times.unit) / _SECOND))
     return replace(timeline, step=float(np.gcd.reduce(timeline._units(times).astype(np.int64))))
+
+
+def in_steps(timeline: Timeline, times: Any, step: Any, term: str) -> tuple[Timeline, float]:
+    """The timeline that counts `step`, or the times' own grid; and how far off it a time may be."""
+    if step is not None:
+        return replace(timeline, step=timeline.step * timeline.steps(step, term, "step")), _EXACT
+    if len(times) == 1 or timeline.unit not in ("number", "second"):
+        return timeline, _EXACT
+    places = timeline.positions(times, term)
+    gaps = np.diff(places)
+    smallest = gaps.min()
+    if timeline.unit == "number" and (np.abs(places - places.round()) < _EXACT).all():
+        if smallest > 1 < len(gaps) and (common := np.gcd.reduce(gaps.round().astype(int))) > 1:
+            warnings.warn(
+                f"{term}: every gap is a multiple of {common}, but a step is taken to be 1. Pass "
+                f"step={common} if that is one step, or else step=1.",
+                ModelWarning,
+                stacklevel=7,
+            )
+        return timeline, _EXACT
+    step = places[-1] / (gaps / gaps[gaps < 1.5 * smallest].mean()).round().sum()
+    off_grid = np.abs(places / step - (places / step).round()).max() > _ROUNDED
+    if off_grid or smallest < 1e-9 * places[-1]:
+        raise ModelError(
+            f"{term}: the times are not whole steps apart. Use ar1 with step=, the lag at which "
+            "the correlation is rho, or use rw1, rw2 or s."
+        )
+    return replace(timeline, step=timeline.step * float(step)), _ROUNDED
 
 
 def _parsed(words: "pd.Index[Any]", labels: "pd.Index[Any]", term: str) -> "pd.Index[Any]":

@@ -1,60 +1,79 @@
-"""What comes before and after every mode: a finer discretisation, and doubts about a coarse one."""
+"""What comes before and after every mode: revisions of the choices that were left to us."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from nestlap import _core
-from nestlap._types import Floats
-from nestlap.control import Control, Job, job, settings
-from nestlap.errors import ModelError
+from nestlap.control import settings
+from nestlap.errors import FitError, ModelError
 from nestlap.fitted import MODES, Fit
+from nestlap.fitting.pilot import Pilot, estimates_of
 from nestlap.fitting.widen import widened
 from nestlap.model import Model
-from nestlap.results.posterior import Cloud, Mixture
 
 Mode = TypeVar("Mode", bound=Callable[..., Fit])
 
-_ROUNDS = 3
+_ROUNDS = 12
+"""Enough for a basis to double from its first size to its largest, and to adapt on the way."""
+_BETTER, _CLEARLY_BETTER = 1.0, 3.0
+"""The gains in log evidence for which a rival replaces a block, and for which it is reported."""
+_QUICK_MODES = ("auto", "laplace", "nested_laplace", "ep")
+"""These cost little more than a pilot, and can stand in for it where a revision is rare."""
 
 
-def _estimates(model: Model, summaries: Floats) -> dict[str, float]:
-    """The hyperparameters' posterior medians and upper limits, by name."""
-    names = [f"{name}{end}" for name in model.reported_names for end in ("", ".q97.5")]
-    return dict(zip(names, summaries[:, 3:].ravel().tolist(), strict=True))
+def _finer_blocks(pilot: Pilot) -> Pilot:
+    """Refines each mesh or set of nodes that is too coarse for the estimates."""
+    blocks = pilot.model.blocks
+    if not any(block.refinable for block in blocks):
+        return pilot
+    estimates = pilot.estimates | {"noise": pilot.noise}
+    finer = [block.refined(estimates) or block for block in blocks]
+    return pilot if finer == list(blocks) else pilot.of(pilot.model.with_blocks(finer))
 
 
-def _noise(model: Model, mixture: Mixture, work: Job) -> float:
-    """The inverse root of the likelihood's mean curvature at the mode, in the sharpest arm."""
-    precisions = [1e-300]
-    for arm in (arm for arm in model.arms if arm.observed.any()):
-        rows = model.rows(None, arm.name).observed()
-        eta = mixture.components(model, rows, work).mean[0] + rows.offset
-        curvature = arm.likelihood.evaluate(mixture.centre[arm.theta_slice], eta)[2]
-        precisions.append(float(curvature[:: arm.family.width**2].mean()))
-    return float(max(precisions) ** -0.5)
+def _better_blocks(pilot: Pilot) -> Pilot:
+    """Tries the rivals of each block in turn, and keeps whichever has the highest evidence."""
+    for number in (k for k, block in enumerate(pilot.model.blocks) if block.has_rivals):
+        best, most = pilot, _BETTER
+        for rival in pilot.model.blocks[number].rivals(pilot.estimates, pilot.residuals(number)):
+            trial = pilot.swapping(number, rival.block)
+            gain = _gain(trial, pilot)
+            if rival.objection is None and gain > most:
+                best, most = trial, gain
+            elif rival.objection is not None and gain > _CLEARLY_BETTER:
+                pilot.objections.append(rival.objection)
+        pilot = best
+    return pilot
 
 
-def _finer(model: Model, control: Control) -> Model | None:
-    """The model with the finer blocks that a pilot fit at the mode asks for, if it asks."""
-    if not any(block.refinable for block in model.blocks):
-        return None
-    with job(replace(control, diagnose_skew=False), 0, "pilot") as work:
-        pilot = model.run(lambda core: _core.laplace(core, None, work))
-        noise = _noise(model, Mixture(Cloud(**pilot["nodes"]), **pilot["mixture"]), work)
-    estimates = _estimates(model, pilot["hyperparameters"]) | {"noise": noise}
-    finer = [block.refined(estimates) for block in model.blocks]
-    if all(block is None for block in finer):
-        return None
-    return model.with_blocks([new or old for new, old in zip(finer, model.blocks, strict=True)])
+def _gain(trial: Pilot, pilot: Pilot) -> float:
+    """The rise in log evidence. A rival that cannot be fitted has none."""
+    try:
+        return trial.log_evidence - pilot.log_evidence
+    except (FitError, ModelError):
+        return 0.0
+
+
+_REVISIONS: list[Callable[[Pilot], Pilot]] = [_finer_blocks, _better_blocks]
+"""Each gives the pilot of a better model, or the same pilot if it has nothing to change."""
+
+
+def _settled(pilot: Pilot) -> Pilot:
+    """The pilot of the model in which no revision finds anything more to change."""
+    for _ in range(_ROUNDS):
+        revised = (new for revise in _REVISIONS if (new := revise(pilot)) is not pilot)
+        if (better := next(revised, None)) is None:
+            break
+        pilot = better
+        pilot.objections.clear()
+    return pilot
 
 
 def fitting(function: Mode) -> Mode:
     """Makes a function of a model a mode of fitting.
 
-    A mesh or a set of nodes of our own choosing is refined first if it proves too coarse, and the
-    fit carries what its blocks still have against the estimates.
+    A mesh, a basis or a set of nodes of our own choosing grows if it proves too coarse, and the fit
+    carries what its blocks still have against the estimates.
     """
 
     @wraps(function)
@@ -62,14 +81,18 @@ def fitting(function: Mode) -> Mode:
         if not isinstance(model, Model):
             kind = type(model).__name__
             raise ModelError(f"Expected an nl.Model, not {kind}; nl.fit also takes a formula.")
-        model = widened(model, settings(options.get("control")))
-        for _ in range(_ROUNDS):
-            if (finer := _finer(model, settings(options.get("control")))) is None:
-                break
-            model = finer
-        fit = function(model, **options)
-        estimates = _estimates(model, fit.parameters[len(model.coef_names) :])
-        fit.concerns = [text for block in fit.model.blocks for text in block.concerns(estimates)]
+        control, fit = settings(options.get("control")), None
+        model = widened(model, control)
+        free = options.get("theta") is None and isinstance(options.get("grid", "auto"), str)
+        rare = not any(block.refinable for block in model.blocks)
+        if function.__name__ in _QUICK_MODES and free and rare:
+            fit = function(model, **options)
+        pilot = _settled(Pilot(model, control, fit))
+        if fit is None or pilot.model is not model:
+            fit = function(pilot.model, **options)
+        estimates = estimates_of(fit.model, fit.parameters[len(fit.model.coef_names) :])
+        concerns = [text for block in fit.model.blocks for text in block.concerns(estimates)]
+        fit.concerns = [*fit.concerns, *concerns, *pilot.objections]
         return fit
 
     MODES[function.__name__] = run

@@ -102,16 +102,9 @@ class Builder:
         if call.kind == "replicate":
             return self._copies(block, reader, *call.per_row.values())
         inner = call.factors[1]
-        rho = block.qualified("rho")
-        rho += f"[{inner.name}]" if rho in block.priors() else ""
-        own = (
-            {f"{inner.name}.rho": self.priors.pop(rho)}
-            if inner.kind == "ar1" and rho in self.priors
-            else {}
-        )
-        other, others = Builder(self.scope, "", own, set())._block(inner, inner.name)
+        other, others = Builder(self.scope, "", {}, set())._block(inner, inner.name)
         product = blocks.kronecker(block, other, name=name)
-        return product, Reader([*reader.index, *others.index], reader.covariates)
+        return self._with_priors(product), Reader([*reader.index, *others.index], reader.covariates)
 
     def _built(self, call: BlockCall, name: str) -> tuple[Block, Reader]:
         """Calls a block's constructor, with the priors that `priors` has for it."""
@@ -121,13 +114,12 @@ class Builder:
         given = dict(zip(call.per_row, index, strict=True)) | covariates | call.options
         given["name"] = name
         for key in (key for key in takes.parameters if key.endswith("_prior") and key not in given):
-            entry = f"{name}.{key.removesuffix('_prior')}"
-            given[key] = self.priors.pop(entry, None)
-            if (kind, key) == ("slopes", "sd_prior"):
-                given[key] = [self.priors.pop(f"{entry}[{c}]", given[key]) for c in given["Z"]]
-            elif key == "corr_prior" and given["Z"].shape[1] == 2:
-                given[key] = self.priors.pop(f"{entry}[{','.join(given['Z'])}]", given[key])
-        return constructor(**given), reader
+            given[key] = self.priors.pop(f"{name}.{key.removesuffix('_prior')}", None)
+        return self._with_priors(constructor(**given)), reader
+
+    def _with_priors(self, block: Block) -> Block:
+        """The block with the priors of parameters such as `g.sd[x]`, which only it can name."""
+        return block.with_priors(self.priors) if self.priors else block
 
 
 def unique_name(name: str, prefix: str, taken: Collection[str]) -> str:

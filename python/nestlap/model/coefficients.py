@@ -166,8 +166,7 @@ def check_trends(
         j, others = next(iter(tied.items()))
         raise ModelError(
             f"The linear trend of {listed(flat[k] for k in [*others, j])} has a flat prior, and "
-            "the fitted rows do not determine it. Leave out sd_prior, which gives the trend a "
-            "normal prior, or use rw1."
+            "the fitted rows do not determine it. Give one of them line=False, or use rw1."
         )
     if not isinstance(X, np.ndarray):
         kept = Indicators.of(X, largest_factor(X)).others

@@ -9,7 +9,9 @@ from nestlap._columns import listed
 from nestlap.blocks.base import Block
 from nestlap.blocks.chain import Chain
 from nestlap.blocks.closure import ClosureBlock
+from nestlap.blocks.combination import Combination
 from nestlap.blocks.space.field import Matern
+from nestlap.blocks.tensor import Tensor
 from nestlap.errors import ModelError
 from nestlap.plots.canvas import BLUE, GREY, literal, panel
 from nestlap.results import Result
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _MAX_LABELS = 40
 _MAX_CURVES = 10
+_MAX_DOTS = 2000
 
 
 def _block(fit: Result, name: str | None) -> tuple[Block, pd.DataFrame]:
@@ -29,6 +32,9 @@ def _block(fit: Result, name: str | None) -> tuple[Block, pd.DataFrame]:
 def effect(fit: Result, name: str | None, ax: "Axes | None") -> "Axes":
     """See `Plots.effect`."""
     block, table = _block(fit, name)
+    block = block.block if isinstance(block, Combination) else block
+    if isinstance(block, Tensor):
+        return _tensor(block, table, panel(ax, 6.5, 5))
     if type(block) is Matern and block.coordinates.dimension == 2:
         return _surface(block, table, panel(ax, 6.5, 5))
     curves = _curves(block, table)
@@ -102,6 +108,20 @@ def _surface(block: Matern, table: pd.DataFrame, ax: "Axes") -> "Axes":
     (left, bottom), (right, top) = block.points.min(axis=0), block.points.max(axis=0)
     pad = 0.03 * np.hypot(right - left, top - bottom)
     ax.set(xlim=(left - pad, right + pad), ylim=(bottom - pad, top + pad), aspect="equal")
+    return ax
+
+
+def _tensor(block: Tensor, table: pd.DataFrame, ax: "Axes") -> "Axes":
+    """The mean of a smooth surface, with a dot at each of some of its rows."""
+    mean = table["mean"].unstack(0)
+    values, x, z = mean.to_numpy(), _axis(mean.columns), _axis(mean.index)
+    colours = ax.pcolormesh(x, z, values, shading="gouraud", **_centred(values))
+    ax.figure.colorbar(colours, ax=ax, label=f"{literal(block.name)}: mean", shrink=0.8)
+    some = slice(None, None, 1 + block.n_rows // _MAX_DOTS)
+    dots = [_axis(margin.values[margin.codes[some]]) for margin in block.margins]
+    ax.plot(*dots, ".", color="black", markersize=2, alpha=0.5)
+    ax.set(xlabel=literal(mean.columns.name), ylabel=literal(mean.index.name))
+    ax.margins(0)
     return ax
 
 

@@ -38,6 +38,7 @@ class Matern(BuiltIn):
     saved_fields = "points mesh coordinates nu anisotropy barrier neighbours kriged"
 
     kind = "matern"
+    discretised = True
     arguments: ClassVar[tuple[str, ...]] = ("coords",)
     points: Floats
     mesh: Mesh | None = None
