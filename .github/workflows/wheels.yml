@@ -30,7 +30,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - uses: PyO3/maturin-action@v1
         with:
-          manylinux: "2_28"
+          manylinux: "2014"
           args: >-
             --release --locked --out dist
             --interpreter ${{ runner.os == 'Linux' && format('python{0}', matrix.python) || 'python' }}
@@ -48,7 +48,7 @@ jobs:
         if: ${{ endsWith(matrix.python, 't') || matrix.os == 'macos-15-intel' }}
         run: |
           python -m pip install pytest
-          python -m pytest tests/test_block_fits.py tests/test_closure_fits.py tests/test_joint.py
+          python -m pytest tests/blocks/test_{block,closure}_fits.py tests/model/test_joint.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}-${{ matrix.python }}
