@@ -128,14 +128,30 @@ def examine_block(
 
 # Families
 
-def likelihood(
-    name: str,
+class Distribution:
+    def __init__(
+        self,
+        name: str,
+        parameters: dict[str, tuple[tuple[str, list[float]], float]],
+        predicted: Sequence[str],
+    ) -> None: ...
+    @property
+    def support(self) -> str: ...
+    @property
+    def known_column(self) -> str | None: ...
+    def likelihood(self, y: Floats, columns: dict[str, Floats]) -> Likelihood: ...
+    def mean(self, theta: Floats, eta: Floats) -> Floats: ...
+    def ln_tails(self, theta: Floats, eta: Floats, y: Floats, known: Floats) -> Floats: ...
+    def sample(self, theta: Floats, eta: Floats, known: Floats, seed: int) -> Floats: ...
+
+def categorical_likelihood(y: Floats, categories: int, weights: Floats) -> Likelihood: ...
+def threshold_likelihood(
     link: str,
-    parameters: Sequence[tuple[tuple[str, Sequence[float]], float]],
-    y: Floats,
-    n_trials: Floats | None,
-    event: Floats | None,
-    weights: Floats | None,
+    mirrored: bool,
+    gap: Floats,
+    late: Floats | None,
+    weights: Floats,
+    ln_orderings: float,
 ) -> Likelihood: ...
 def custom_likelihood(
     terms: Callable[[Floats, Floats], list[Floats]],

@@ -54,12 +54,20 @@ def as_html(fit: Result) -> str:
 
 
 def _remarks(fit: Result) -> list[str]:
-    """The rows that were dropped, and the size of each block."""
+    """What became of the rows and the response, and the size of each block."""
     remarks = [
         f"{arm.name}: {arm.n_dropped:,} row{'s' * (arm.n_dropped > 1)} dropped for missing values"
         for arm in fit.model.arms
         if arm.n_dropped
     ]
+    for arm in fit.model.arms:
+        if arm.response.success is not None:
+            remarks.append(
+                f"{arm.name}: the model is for the probability of {arm.response.success!r}"
+            )
+        if arm.response.weights is not None:
+            size = arm.response.weights[arm.observed].sum()
+            remarks.append(f"{arm.name}: weights= counts rows, so these count as {size:,.7g} rows")
     return remarks + [f"{block.name}: {len(block.levels):,} effects" for block in fit.model.blocks]
 
 

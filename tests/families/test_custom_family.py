@@ -168,8 +168,8 @@ def test_optional_functions_serve_every_draw_or_say_what_is_missing():
     assert full.predictor_scale(response, ETA) == built_in.predictor_scale(response, ETA)
     np.testing.assert_allclose(full.mean(eta, []), np.exp(eta))
     np.testing.assert_allclose(full.cdf(response, eta, []), built_in.cdf(response, eta, []))
-    draws = [family.sample(np.random.default_rng(1), eta, []) for family in (full, built_in)]
-    np.testing.assert_array_equal(*draws)
+    draws = full.sample(np.random.default_rng(1), eta, [])
+    np.testing.assert_array_equal(draws, np.random.default_rng(1).poisson(np.exp(eta)))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from nestlap import families as fam
 ALL = [
     getattr(fam, name)()
     for name in fam.__all__
-    if name[0].isupper() and name not in ("Family", "Response")
+    if name[0].isupper() and name not in ("Family", "Response", "Categorical", "Cox", "Ordinal")
 ]
 every_family = pytest.mark.parametrize("family", ALL, ids=lambda family: family.name)
 
@@ -44,7 +44,8 @@ def test_names_resolve_however_they_are_spelled(family):
         (lambda: fam.resolve("poison"), "unknown family 'poison'.*poisson"),
         (lambda: fam.resolve(None), "unknown family None"),
         (lambda: fam.resolve(fam.Poisson), r"nl.families.Poisson\(\)"),
-        (lambda: fam.Binomial(link="log"), "'logit', 'probit' or 'cloglog'"),
+        (lambda: fam.Binomial(link="sqrt"), "'logit', 'probit', 'cloglog' or 'log'"),
+        (lambda: fam.Tweedie(power_prior=nl.priors.Uniform(1, 3)), "between 1 and 2"),
         (lambda: fam.Gaussian(sigma_prior=1.0), "sigma_prior.*Fixed"),
         (lambda: fam.Gaussian(nl.priors.Fixed(0)).build(fam.Response(np.ones(2))), "sigma"),
         (lambda: fam.Poisson().build(fam.Response(np.array([1, np.nan]))), "row 1"),
@@ -60,7 +61,7 @@ def test_misuse_is_refused(make, message):
     ("name", "y", "columns", "message"),
     [
         ("poisson", [1, -2, -3], {}, r"response is -2 in row 1 \(and 1 more row\)"),
-        ("poisson", [1, 2.0000001], {"labels": pd.Index(["a", "b"])}, "2.0000001 in row 'b'"),
+        ("poisson", [1, 2.00001], {"labels": pd.Index(["a", "b"])}, "2.00001 in row 'b'"),
         ("hurdle_poisson", [0, 0.5], {"labels": np.array([7, 9])}, "0.5 in row 9;"),
         ("gaussian", [1, np.inf], {}, "inf in row 1"),
         ("gaussian", [], {}, "no rows"),
@@ -70,7 +71,7 @@ def test_misuse_is_refused(make, message):
         ("gaussian", [1, 2], {"weights": [np.nan, 1]}, "weights is nan in row 0"),
         ("gaussian", [1, 2], {"weights": [1]}, r"shape \(1,\).*2 rows"),
         ("poisson", [1], {"n_trials": [2]}, "takes no n_trials"),
-        ("gamma", [1], {"event": [1]}, "takes no event"),
+        ("poisson", [1], {"event": [1]}, "takes no event"),
         ("bernoulli", [1, 2], {}, "2 in row 1.*0 and 1"),
         ("binomial", [1, 5], {"n_trials": 4}, "5 in row 1.*above n_trials"),
         ("binomial", [0.25], {"n_trials": 4}, "number of successes"),
@@ -78,7 +79,15 @@ def test_misuse_is_refused(make, message):
         ("lognormal", [1, 0], {}, "0 in row 1.*above 0"),
         ("beta", [0.5, 0], {}, "hurdle_beta"),
         ("hurdle_beta", [0, 1], {}, "1 in row 1.*below 1"),
-        ("weibull", [1, 2], {"event": [1, 2]}, "event is 2 in row 1"),
+        ("weibull", [1, 2], {"event": [0, 2]}, "event is 2 in row 1"),
+        ("weibull", [1, 2], {"entry": [0, 3]}, "entry is 3 in row 1.*after the exit"),
+        ("gaussian", [1, 2], {"upper": [1, 1]}, "upper end is 1 in row 1"),
+        ("gaussian", [1, 2], {"se": [1, 0]}, "se is 0 in row 1"),
+        ("gaussian", [1, 2], {"se": 1, "precision": 1}, "either precision or se"),
+        ("tweedie", [0, -1], {}, "-1 in row 1"),
+        ("truncated_poisson", [1, 0], {}, "0 in row 1.*hurdle"),
+        ("ordered_beta", [0, 1, 50], {}, "50 in row 2.*percentages"),
+        ("occupancy", [[0, 1], [2, np.nan]], {}, "in row 1.*0, 1, or NaN"),
     ],
 )
 def test_bad_data_name_the_first_row_at_fault(name, y, columns, message):
@@ -145,3 +154,13 @@ def test_a_family_survives_pickling_with_its_defaults(family):
     restored = pickle.loads(pickle.dumps(chosen))
     assert restored == chosen
     assert restored.build(response).axes() == chosen.build(response).axes()
+
+
+def test_counts_off_by_rounding_are_whole_and_single_trials_suit_any_family():
+    response = fam.Poisson().observe([0.1 * 3 * 10, -1e-12], n_trials=1)
+    assert (response.y.tolist(), response.n_trials) == ([3, 0], None)
+
+
+def test_a_status_of_one_and_two_is_read_as_in_r():
+    assert fam.Weibull().observe([1, 2], event=[2, 1]).event.tolist() == [1, 0]
+    assert fam.Weibull().observe([1, 2], event=[1, 1]).event.tolist() == [1, 1]

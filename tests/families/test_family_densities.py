@@ -68,6 +68,22 @@ def weibull(y, eta, shape):
     return mp.log(shape * hazard / y) - hazard
 
 
+def loglogistic(y, eta, shape):
+    odds = (y * mp.exp(-eta)) ** shape
+    return mp.log(shape * odds / y) - 2 * mp.log1p(odds)
+
+
+def ordered_beta(y, eta, phi, cut, gap):
+    if y in (0, 1):
+        return mp.log(expit(eta - cut - gap) if y else expit(cut - eta))
+    between = expit(eta - cut) * expit(cut + gap - eta) * -mp.expm1(-gap)
+    return mp.log(between) + beta(y, eta, phi)
+
+
+def truncated(base):
+    return lambda y, eta, *own: base(y, eta, *own) - ln_1m_exp(base(mp.mpf(0), eta, *own))
+
+
 def ln_1m_exp(x):
     return mp.log(-mp.expm1(x)) if x > -1000 else mp.mpf(0)
 
@@ -111,6 +127,16 @@ SINGLE = [
     *[(fam.Beta(), beta, SHARES, [phi]) for phi in (0.01, 8.0, 1e4)],
     *[(fam.Gamma(), gamma, POSITIVE, [shape]) for shape in (0.3, 40.0)],
     (fam.Weibull(), weibull, POSITIVE, [1.6]),
+    (fam.Exponential(), lambda y, eta: weibull(y, eta, 1), POSITIVE, []),
+    (fam.LogLogistic(), loglogistic, POSITIVE, [1.6]),
+    (fam.TruncatedPoisson(), truncated(poisson), COUNTS[1:], []),
+    (fam.TruncatedNegativeBinomial(), truncated(negative_binomial), COUNTS[1:], [0.7]),
+    (
+        fam.OrderedBeta(None, Fixed(-1), Fixed(2.5)),
+        lambda y, eta, phi: ordered_beta(y, eta, phi, -1, mp.mpf(2.5)),
+        [0.0, 0.3, 1.0],
+        [8.0],
+    ),
 ]
 COUPLED = [
     (fam.ZeroInflatedPoisson(), inflated(poisson), COUNTS, []),
@@ -119,11 +145,14 @@ COUPLED = [
     (fam.HurdleNegativeBinomial(), hurdle(negative_binomial), COUNTS, [0.2]),
     (fam.HurdleNegativeBinomial(), hurdle(negative_binomial), COUNTS, [1e12]),
     (fam.HurdleBeta(), hurdle(beta, truncated=False), [0.0, *SHARES], [8.0]),
+    (fam.HurdleGamma(), hurdle(gamma, truncated=False), [0.0, 0.7], [2.0]),
+    (fam.HurdleLogNormal(), hurdle(lognormal, truncated=False), [0.0, 0.7], [2.0]),
+    (fam.Occupancy(), lambda y, psi, p: inflated(LOGIT)(y, p, -psi), [0, 4], []),
 ]
 
 
 def build(family, y, **columns):
-    if isinstance(family, fam.Binomial | fam.BetaBinomial):
+    if isinstance(family, fam.Binomial | fam.BetaBinomial | fam.Occupancy):
         columns.setdefault("n_trials", TRIALS)
     return family.build(family.observe(y, **columns))
 
@@ -176,6 +205,8 @@ def scipy_twins(eta):
         (fam.LogNormal(), [0.7], stats.lognorm(0.7, scale=mu)),
         (fam.Gamma(), [2.5], stats.gamma(2.5, scale=mu / 2.5)),
         (fam.Weibull(), [1.4], stats.weibull_min(1.4, scale=mu)),
+        (fam.Exponential(), [], stats.expon(scale=mu)),
+        (fam.LogLogistic(), [7.0], stats.fisk(7, scale=mu)),
         (fam.Poisson(), [], stats.poisson(mu)),
         (fam.NegativeBinomial(), [2.5], stats.nbinom(2.5, 2.5 / (2.5 + mu))),
         (fam.Binomial(), [], stats.binom(TRIALS, p)),

@@ -7,7 +7,19 @@ import pandas as pd
 
 from nestlap.graphs import Graph, as_graph
 
-__all__ = ["cbpp", "discoveries", "epil", "nc_sids", "salamanders", "sleepstudy", "toenail"]
+__all__ = [
+    "bcg",
+    "cbpp",
+    "discoveries",
+    "epil",
+    "kidney",
+    "lung",
+    "nc_sids",
+    "salamanders",
+    "sleepstudy",
+    "toenail",
+    "wine",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +81,37 @@ def sleepstudy() -> Dataset:
 def toenail() -> Dataset:
     """Whether a `patient`'s infection was `severe`, by `time` in months and `terbinafine`."""
     return Dataset(_read("toenail"), "De Backer et al. (1998), through the R package lme4")
+
+
+def bcg() -> Dataset:
+    """Each `trial` of the BCG vaccine: its log risk ratio `log_rr`, with standard error `se`.
+
+    `latitude` is centred, in tens of degrees.
+    """
+    return Dataset(_read("bcg"), "Colditz et al. (1994), through the R package metadat")
+
+
+def kidney() -> Dataset:
+    """The `days` until each `patient`'s catheter was `infected` or removed, twice each.
+
+    `age` is centred, in decades, and `female` is 0 or 1.
+    """
+    return Dataset(
+        _read("kidney"), "McGilchrist and Aisbett (1991), through the R package survival"
+    )
+
+
+def lung() -> Dataset:
+    """The `days` for which patients with lung cancer were followed, and whether they were `dead`.
+
+    `age` is centred, in decades, `female` is 0 or 1, and `inst` is the institution.
+    """
+    return Dataset(_read("lung"), "Loprinzi et al. (1994), through the R package survival")
+
+
+def wine() -> Dataset:
+    """Each `judge`'s `rating` of bitterness from 1 to 5, by `warm` pressing and skin `contact`."""
+    return Dataset(_read("wine"), "Randall (1989), through the R package ordinal")
 
 
 def _read(name: str) -> pd.DataFrame:

@@ -7,162 +7,171 @@ import numpy as np
 from scipy import special
 
 from nestlap import priors
-from nestlap._types import Floats
+from nestlap.errors import ModelError
 from nestlap.families.base import Scale
 from nestlap.families.builtin import BuiltIn, Default
-from nestlap.families.response import Checker, Response
-from nestlap.families.summaries import Rows, ratio
+from nestlap.families.summaries import Summary, concentration, ratio
 
-
-def _noise_default(spread: float) -> Default:
-    return priors.Exponential(1 / spread), 0.7 * spread
+__all__ = [
+    "Exponential",
+    "Gamma",
+    "Gaussian",
+    "LogLogistic",
+    "LogNormal",
+    "StudentT",
+    "Tweedie",
+    "Weibull",
+]
 
 
 @dataclass(frozen=True)
-class _Real(BuiltIn):
+class _Noisy(BuiltIn):
+    """The response, or its log, is the predictor plus noise of scale `sigma`."""
+
     sigma_prior: priors.Prior | None = None
 
-    link = "identity"
+    def _observed_scale(self, data: Summary) -> Scale:
+        return data.real_scale() if self.link == "identity" else data.positive_scale()
 
-    def _check(self, response: Response, checker: Checker) -> None:
-        """Any finite response will do."""
+    def _scale(self, data: Summary) -> Scale:
+        # A few responses can lie far closer together than a known noise says that they could.
+        centre, spread = self._observed_scale(data)
+        noise = self.sigma_prior.value if isinstance(self.sigma_prior, priors.Fixed) else 0.0
+        if len(data.y) and (known := data.response.known) is not None:
+            noise *= float(np.median(known if data.response.precision is None else known**-0.5))
+        return centre, max(spread, noise)
 
-    def _scale(self, rows: Rows) -> Scale:
-        return rows.real_scale()
+    def _defaults(self, data: Summary) -> tuple[Default, ...]:
+        spread = self._observed_scale(data)[1]
+        if (precision := data.response.precision) is not None:
+            spread *= data.mean(precision) ** 0.5 or 1.0
+        return ((priors.Exponential(1 / spread), 0.7 * spread),)
 
 
-@dataclass(frozen=True)
-class Gaussian(_Real):
+class Gaussian(_Noisy):
     """Mean `eta` and standard deviation `sigma`."""
 
     name = "gaussian"
-    _parameters = ("sigma",)
+    link = "identity"
 
-    def _defaults(self, rows: Rows) -> tuple[Default, ...]:
-        return (_noise_default(self._scale(rows)[1]),)
 
-    def sample(
-        self, rng: np.random.Generator, eta: Floats, theta: Floats, n_trials: Floats | None = None
-    ) -> Floats:
-        return rng.normal(eta, self._natural(theta)[0])
+class LogNormal(_Noisy):
+    """`log(y)` has mean `eta` and standard deviation `sigma`."""
 
-    def cdf(self, response: Response, eta: Floats, theta: Floats) -> Floats:
-        return special.ndtr((response.y - eta) / self._natural(theta)[0])
+    name = "lognormal"
+    link = "log"
+    _shifting = ("sigma",)
 
 
 @dataclass(frozen=True)
-class StudentT(_Real):
+class StudentT(_Noisy):
     """Location `eta`, scale `sigma` and `nu` degrees of freedom."""
 
     nu_prior: priors.Prior | None = None
 
     name = "student_t"
-    _parameters = ("sigma", "nu")
+    link = "identity"
 
-    def _defaults(self, rows: Rows) -> tuple[Default, ...]:
-        prior, start = _noise_default(self._scale(rows)[1])
-        if len(rows.y):
-            lower, upper = np.quantile(rows.y - rows.offset, [0.25, 0.75])
+    def _defaults(self, data: Summary) -> tuple[Default, ...]:
+        ((prior, start),) = super()._defaults(data)
+        if len(data.y) and data.response.precision is None:
+            lower, upper = np.quantile(data.y - data.offset, [0.25, 0.75])
             start = min(start, float(upper - lower)) or start
         return (prior, start), (priors.Gamma(2, 0.1), 10.0)
 
-    def sample(
-        self, rng: np.random.Generator, eta: Floats, theta: Floats, n_trials: Floats | None = None
-    ) -> Floats:
-        sigma, nu = self._natural(theta)
-        return eta + sigma * rng.standard_t(nu, eta.shape)
-
-    def cdf(self, response: Response, eta: Floats, theta: Floats) -> Floats:
-        sigma, nu = self._natural(theta)
-        return np.asarray(special.stdtr(nu, (response.y - eta) / sigma))
-
-
-class _Positive(BuiltIn):
-    link = "log"
-
-    def _check(self, response: Response, checker: Checker) -> None:
-        remedy = "this family needs values above 0 (use NaN for a missing one)"
-        checker.require(response.y > 0, "the response", response.y, remedy)
-
-    def _scale(self, rows: Rows) -> Scale:
-        return rows.positive_scale()
-
 
 @dataclass(frozen=True)
-class LogNormal(_Positive):
-    """`log(y)` has mean `eta` and standard deviation `sigma`."""
-
-    sigma_prior: priors.Prior | None = None
-
-    name = "lognormal"
-    _parameters = ("sigma",)
-
-    def _defaults(self, rows: Rows) -> tuple[Default, ...]:
-        return (_noise_default(self._scale(rows)[1]),)
-
-    def mean_shift(self, theta: Floats) -> float:
-        return self._natural(theta)[0] ** 2 / 2
-
-    def sample(
-        self, rng: np.random.Generator, eta: Floats, theta: Floats, n_trials: Floats | None = None
-    ) -> Floats:
-        return rng.lognormal(eta, self._natural(theta)[0])
-
-    def cdf(self, response: Response, eta: Floats, theta: Floats) -> Floats:
-        return special.ndtr((np.log(response.y) - eta) / self._natural(theta)[0])
-
-
-@dataclass(frozen=True)
-class Gamma(_Positive):
+class Gamma(BuiltIn):
     """Mean `mu = exp(eta)` and variance `mu**2 / shape`."""
 
     shape_prior: priors.Prior | None = None
 
     name = "gamma"
-    _parameters = ("shape",)
+    link = "log"
 
-    def _defaults(self, rows: Rows) -> tuple[Default, ...]:
-        spread = self._scale(rows)[1]
-        return ((priors.LogNormal(1, 2.5), 1 / spread + 1 / spread**2),)
+    def _scale(self, data: Summary) -> Scale:
+        centre, spread = data.positive_scale()
+        if isinstance(self.shape_prior, priors.Fixed) and self.shape_prior.value > 0:
+            spread = max(spread, float(special.polygamma(1, self.shape_prior.value)) ** 0.5)
+        return centre, spread
 
-    def sample(
-        self, rng: np.random.Generator, eta: Floats, theta: Floats, n_trials: Floats | None = None
-    ) -> Floats:
-        (shape,) = self._natural(theta)
-        return rng.gamma(shape, self.mean(eta, theta) / shape)
+    def _defaults(self, data: Summary) -> tuple[Default, ...]:
+        spread = data.positive_scale()[1]
+        start = 1 / spread + 1 / spread**2
+        return ((concentration(1, 2.5, start), start),)
 
-    def cdf(self, response: Response, eta: Floats, theta: Floats) -> Floats:
-        (shape,) = self._natural(theta)
-        return np.asarray(special.gammainc(shape, shape * response.y * self.mean(-eta, theta)))
+
+class _Time(BuiltIn):
+    link = "log"
+
+    def _scale(self, data: Summary) -> Scale:
+        centre, spread = data.positive_scale()
+        return centre, max(spread, 1.0)
+
+
+class Exponential(_Time):
+    """A time with mean `exp(eta)` and a constant hazard."""
+
+    name = "exponential"
+    _kernel = "weibull", {"shape": priors.Fixed(1)}
 
 
 @dataclass(frozen=True)
-class Weibull(_Positive):
-    """Survival `exp(-(y / exp(eta)) ** shape)`, with right-censoring where `event` is 0."""
+class Weibull(_Time):
+    """Survival `exp(-(y / exp(eta)) ** shape)`."""
 
     shape_prior: priors.Prior | None = None
 
     name = "weibull"
-    _parameters = ("shape",)
-    _reads = ("weights", "event")
+    _shifting = ("shape",)
 
-    def _scale(self, rows: Rows) -> Scale:
-        # Censoring can make the recorded times far more alike than the true ones.
-        centre, spread = super()._scale(rows)
-        return centre, max(spread, 1.0)
+    def _defaults(self, data: Summary) -> tuple[Default, ...]:
+        shape = math.pi / math.sqrt(6) / data.positive_scale()[1]
+        return ((concentration(0, 1.5, shape), min(max(shape, 0.05), 3)),)
 
-    def _defaults(self, rows: Rows) -> tuple[Default, ...]:
-        start = ratio(math.pi / math.sqrt(6), super()._scale(rows)[1], 0.05, 3)
-        return ((priors.LogNormal(0, 1.5), start),)
 
-    def mean_shift(self, theta: Floats) -> float:
-        return math.lgamma(1 + 1 / self._natural(theta)[0])
+class LogLogistic(Weibull):
+    """Survival `1 / (1 + (y / exp(eta)) ** shape)`. It has no mean unless `shape` is above 1."""
 
-    def sample(
-        self, rng: np.random.Generator, eta: Floats, theta: Floats, n_trials: Floats | None = None
-    ) -> Floats:
-        return np.exp(eta) * rng.weibull(self._natural(theta)[0], eta.shape)
+    name = "loglogistic"
 
-    def cdf(self, response: Response, eta: Floats, theta: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return -np.expm1(-np.exp(self._natural(theta)[0] * (np.log(response.y) - eta)))
+
+@dataclass(frozen=True)
+class Tweedie(BuiltIn):
+    """Zero or above, with mean `mu = exp(eta)` and variance `phi * mu**power`."""
+
+    phi_prior: priors.Prior | None = None
+    power_prior: priors.Prior | None = None
+
+    name = "tweedie"
+    link = "log"
+    _constant = ("power",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        match self.power_prior:
+            case None:
+                return
+            case priors.Fixed(value) if 1 < value < 2:
+                return
+            case priors.Uniform(low, high) if low >= 1 and high <= 2:
+                return
+        raise ModelError(
+            f"tweedie: power is between 1 and 2, so give it a Uniform or a Fixed within that "
+            f"range, not {self.power_prior}"
+        )
+
+    def _scale(self, data: Summary) -> Scale:
+        centre, spread = data.positive().positive_scale()
+        share = data.mean(data.y > 0) or 1.0
+        return centre + math.log(share), max(spread, 1.0)
+
+    def _defaults(self, data: Summary) -> tuple[Default, ...]:
+        # phi has the units of y^(2 - power), so its prior covers those of every power.
+        mean, power, doubt = data.mean(data.y) or 1.0, 1.5, 0.5
+        if isinstance(self.power_prior, priors.Fixed):
+            power, doubt = self.power_prior.value, 0.0
+        squared = ratio(data.mean((data.y - mean) ** 2), mean**2, 1e-6, 4)
+        start = squared * mean ** (2 - power)
+        prior = priors.LogNormal(math.log(start), math.hypot(2.5, doubt * math.log(mean)))
+        return (prior, start), (priors.Uniform(1, 2), power)

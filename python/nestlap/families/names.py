@@ -1,30 +1,12 @@
 """Families by name."""
 
 import re
+from functools import cache
 
+from nestlap._records import saved_classes
 from nestlap.errors import ModelError
-from nestlap.families import continuous, counts, proportions, zeros
 from nestlap.families.base import Family
 
-_FAMILIES: tuple[Family, ...] = (
-    continuous.Gaussian(),
-    continuous.StudentT(),
-    continuous.LogNormal(),
-    continuous.Gamma(),
-    continuous.Weibull(),
-    counts.Poisson(),
-    counts.NegativeBinomial(),
-    proportions.Binomial(),
-    proportions.Bernoulli(),
-    proportions.BetaBinomial(),
-    proportions.Beta(),
-    zeros.ZeroInflatedPoisson(),
-    zeros.ZeroInflatedNegativeBinomial(),
-    zeros.HurdlePoisson(),
-    zeros.HurdleNegativeBinomial(),
-    zeros.HurdleBeta(),
-)
-_BY_NAME = {family.name.replace("_", ""): family for family in _FAMILIES}
 _ALIASES = {
     "normal": "gaussian",
     "t": "studentt",
@@ -33,6 +15,12 @@ _ALIASES = {
     "negbinomial": "negativebinomial",
     "nbinomial": "negativebinomial",
     "nbinom2": "negativebinomial",
+    "cumulative": "ordinal",
+    "multinomial": "categorical",
+    "coxph": "cox",
+    "deltagamma": "hurdlegamma",
+    "deltalognormal": "hurdlelognormal",
+    "ordbeta": "orderedbeta",
     "zip": "zeroinflatedpoisson",
     "zinb": "zeroinflatednegativebinomial",
 }
@@ -45,7 +33,18 @@ def resolve(family: str | Family) -> Family:
     if isinstance(family, type) and issubclass(family, Family):
         raise ModelError(f"family: call the class, as in nl.families.{family.__name__}()")
     key = re.sub(r"[\s_-]", "", family.lower()) if isinstance(family, str) else ""
-    if found := _BY_NAME.get(_ALIASES.get(key, key)):
-        return found
-    names = ", ".join(known.name for known in _FAMILIES)
+    classes = _built_in()
+    for name, kind in classes.items():
+        if name.replace("_", "") == _ALIASES.get(key, key):
+            return kind()
+    names = ", ".join(sorted(classes))
     raise ModelError(f"unknown family {family!r}; use an object from nl.families or one of {names}")
+
+
+@cache
+def _built_in() -> dict[str, type[Family]]:
+    """The families that need no argument, by name. Each is saved under its name."""
+    saved = {tag.removeprefix("family."): kind for tag, kind in saved_classes().items()}
+    return {
+        k: kind for k, kind in saved.items() if issubclass(kind, Family) and vars(kind)["name"] == k
+    }

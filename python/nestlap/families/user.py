@@ -15,12 +15,15 @@ from nestlap._types import Floats, Ints
 from nestlap.errors import ModelError
 from nestlap.families.base import Family, Scale
 from nestlap.families.differences import check_derivatives
-from nestlap.families.links import LINKS
+from nestlap.families.links import LINKS, inverse_link
+from nestlap.families.pooled import pooled_scales
 from nestlap.families.response import Checker, Response, floats
-from nestlap.families.summaries import Rows
+from nestlap.families.summaries import Summary
 
 Axis = tuple[str, float, float, float]
 """A hyperparameter's name, starting value, and lower and upper walls."""
+_POOLED_ROWS = 2000
+"""The most units from which the scale of the predictors is found."""
 _FUNCTIONS = {"f": "f", "prior": "prior", "mean": "_mean", "sample": "_sample", "cdf": "_cdf"}
 """The field that holds each of the user's functions."""
 
@@ -125,11 +128,17 @@ class Custom(Family):
 
     @property
     def link(self) -> str:
+        if self.width > 1:
+            return self._link or "unknown"
         return self._link or self._lacks("link", "the response scale")
 
     @property
     def in_response_units(self) -> bool:
         return self._link == "identity"
+
+    @property
+    def continuous(self) -> bool:
+        return not self.discrete and self.width == 1
 
     @property
     def _init(self) -> Floats:
@@ -174,8 +183,23 @@ class Custom(Family):
         """Only `f` knows its support, and `with_defaults` tries it where the fit will start."""
 
     def predictor_scale(self, response: Response, offset: Floats | None) -> tuple[Scale, ...]:
-        first = _first_scale(Rows(response, offset), self._link, self.discrete)
-        return (first, *[(0.0, 1.0)] * (self.width - 1))
+        first = _first_scale(Summary(response, offset), self._link, self.discrete)
+        if first and self.width == 1:
+            return (first,)
+        rows = np.flatnonzero(response.counted)
+        rows = rows[:: len(rows) // _POOLED_ROWS + 1]
+        some, shift = _locked(response.take(rows)), self._offsets(offset, len(response.y))[rows]
+
+        def terms(eta: Floats, theta: Floats) -> list[Floats]:
+            return self._terms(some, (shift + eta).reshape(-1), theta)
+
+        scales = pooled_scales(terms, self._log_prior, self.axes, self.width, some.y)
+        return (first or scales[0], *scales[1:])
+
+    def _offsets(self, offset: Floats | None, n: int) -> Floats:
+        """Every part's offset."""
+        given = np.zeros((n, 0)) if offset is None else np.column_stack([offset])
+        return np.pad(given, [(0, 0), (0, self.width - given.shape[1])])
 
     def with_defaults(self, response: Response, offset: Floats | None) -> Self:
         """This family, once `f` has been tried on these data around where the fit will start."""
@@ -184,10 +208,7 @@ class Custom(Family):
             return self
         centres, spreads = np.transpose(self.predictor_scale(response, offset))
         noise = np.random.default_rng(0).uniform(-1, 1, (len(response.y), self.width))
-        eta = centres + spreads * noise
-        if offset is not None:
-            offsets = np.column_stack([offset])
-            eta[:, : offsets.shape[1]] += offsets
+        eta = centres + spreads * noise + self._offsets(offset, len(noise))
         eta = eta[present] if self.width > 1 else eta[present, 0]
         observed = _locked(response.take(present))
         self._require_finite(self._terms(observed, eta.copy(), self._init)[0], present)
@@ -237,12 +258,12 @@ class Custom(Family):
 
     def mean(self, eta: Floats, theta: Floats) -> Floats:
         if self.width == 1:
-            return super().mean(eta, theta)
+            return inverse_link(self.link, eta)
         mean = self._mean or self._lacks("mean", "the response scale")
         return self._per_draw(lambda one: mean(one, theta), eta, "mean")
 
     def sample(
-        self, rng: np.random.Generator, eta: Floats, theta: Floats, n_trials: Floats | None = None
+        self, rng: np.random.Generator, eta: Floats, theta: Floats, known: Floats | None = None
     ) -> Floats:
         sample = self._sample or self._lacks("sample", "predictive draws")
         return self._per_draw(lambda one: sample(rng, one, theta), eta, "sample")
@@ -252,7 +273,7 @@ class Custom(Family):
         return self._per_draw(lambda one: cdf(response.y, one, theta), eta, "cdf")
 
 
-def _first_scale(rows: Rows, link: str | None, discrete: bool) -> Scale:
+def _first_scale(rows: Summary, link: str | None, discrete: bool) -> Scale | None:
     """The scale that a built-in family with this link would take, where the response suits one."""
     y = rows.y
     if link and y.ndim == 1:
@@ -262,7 +283,7 @@ def _first_scale(rows: Rows, link: str | None, discrete: bool) -> Scale:
             return rows.count_scale() if discrete or not y.all() else rows.positive_scale()
         if link != "log" and ((y >= 0) & (y <= 1)).all():
             return rows.share_scale(y, rows.response.trials, link)
-    return 0.0, 1.0
+    return None
 
 
 def _locked(response: Response) -> Response:

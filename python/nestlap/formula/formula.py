@@ -14,7 +14,7 @@ from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.formula.design import MAX_COLUMNS, Design
 from nestlap.formula.expression import Expression
-from nestlap.formula.readers import Arguments, Reader
+from nestlap.formula.readers import Arguments, Groups, Reader
 from nestlap.formula.scope import Context, Scope
 from nestlap.formula.table import AbsentColumn, Table
 from nestlap.formula.trees import syntax
@@ -31,8 +31,9 @@ class Formula(Saved):
     offsets: list[Expression]
     readers: list[Reader]
     trials: list[Expression]
-    """What adds up to the number of trials."""
+    """What adds up to the number of trials, or gives the precision or the known sd."""
     context: Context
+    strata: Groups | None = None
 
     def read(self, table: Table, offset: bool) -> tuple[Matrix, Floats | None, list[Arguments]]:
         """The columns, the offset if it is wanted, and each block's arguments at new rows."""
@@ -44,11 +45,14 @@ class Formula(Saved):
     @property
     def trials_text(self) -> str:
         """Where new rows' trials come from, for a message."""
-        return repr(" + ".join(ast.unparse(syntax(each.source)) for each in self.trials))
+        sources = self.strata.factors if self.strata else self.trials
+        return repr(" + ".join(ast.unparse(syntax(each.source)) for each in sources))
 
-    def read_trials(self, table: Table) -> Floats | None:
-        """The number of trials at new rows, if the table gives it, with NaN where it has a gap."""
+    def read_trials(self, table: Table) -> Any:
+        """What `trials` or `strata` gives at new rows, if the table has it, with NaN for a gap."""
         try:
+            if self.strata:
+                return self.strata.read(Scope(table, self.context))
             return total(self.trials, Scope(table, self.context), allow_missing=True)
         except AbsentColumn:
             return None

@@ -1,7 +1,7 @@
-"""The left-hand side of a formula: an expression, `cbind(...)` or `Surv(...)`."""
+"""The left-hand side of a formula: an expression, `cbind`, `Surv` or `Between`."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nestlap.errors import ModelError
 from nestlap.formula.trees import source
@@ -14,26 +14,40 @@ class Left:
     columns: list[str]
     total: list[str]
     """What adds up to the sum of the columns, without the response itself where it cancels."""
-    event: str | None = None
+    companions: dict[str, str] = field(default_factory=dict)
+    """Any of `event`, `entry` and `upper`."""
 
 
 def read_left(tree: ast.expr) -> Left:
     """Sorts the parts of a left-hand side."""
     match tree:
-        case ast.Call(ast.Name("Surv"), args, keywords):
-            given = dict(zip(("time", "event"), args, strict=False))
-            given |= {str(keyword.arg): keyword.value for keyword in keywords}
-            if len(given) < len(args) + len(keywords) or given.keys() - {"event"} != {"time"}:
-                raise ModelError(
-                    f"{source(tree)}: only right-censored times can be fitted. Write "
-                    "Surv(time, event), with event 1 for an observed time and 0 for a censored one."
-                )
-            time = [source(given["time"])]
-            return Left(time, time, source(given["event"]) if "event" in given else None)
+        case ast.Call(ast.Name("Surv")):
+            return _survival(tree)
+        case ast.Call(ast.Name("Between"), [low, high], []):
+            return Left([source(low)], [source(low)], {"upper": source(high)})
+        case ast.Call(ast.Name("Between")):
+            raise ModelError(f"{source(tree)}: write Between(low, high), with inf for an open end.")
         case ast.Call(ast.Name("cbind"), [_, *_] as nodes):
             columns = [source(node) for node in nodes]
             return Left(columns, _total(nodes) or columns)
     return Left([source(tree)], [source(tree)])
+
+
+def _survival(call: ast.Call) -> Left:
+    """`Surv`, whose arguments are `time`, `time2` and `event`, as in R."""
+    given = dict(zip(("time", "time2", "event"), map(source, call.args), strict=False))
+    given |= {str(keyword.arg): source(keyword.value) for keyword in call.keywords}
+    roles = {1: ["time"], 2: ["time", "event"], 3: ["entry", "time", "event"]}
+    ordered = [given[name] for name in ("time", "time2", "event") if name in given]
+    if "time" not in given or len(ordered) != len(call.args) + len(call.keywords):
+        raise ModelError(
+            f"{source(call)}: write Surv(time, event) or Surv(entry, exit, event), with event 1 "
+            "for an observed time and 0 for a censored one. For left or interval censoring, write "
+            "Between(low, high)."
+        )
+    companions = dict(zip(roles[len(ordered)], ordered, strict=True))
+    time = [companions.pop("time")]
+    return Left(time, time, companions)
 
 
 def _total(nodes: list[ast.expr]) -> list[str]:

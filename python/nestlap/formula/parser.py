@@ -50,9 +50,9 @@ class Parser:
         """The priors that no block has taken yet."""
         self._offered, self._missing = context or {}, missing
         self._taken: set[str] = set()
-        names = (*calls.block_terms(), "offset")
+        names = (*calls.block_terms(), "offset", "strata")
         self._calls = [name for name in names if not callable(self._offered.get(name))]
-        self._extra_calls: list[str] = []
+        self._strata: Groups | None = None
         self._responses: list[str] = []
         self._spoken_for: set[Any] = set()
         """The columns that the response and the other arguments read, which a dot leaves out."""
@@ -104,18 +104,27 @@ class Parser:
             return self._kept(given)
         return self._expression(given).read(self._scope(), allow_missing=True)
 
-    def extra_terms(self, formula: str, name: str) -> list[Any]:
-        """The labels that each term such as `strata(a, b)` gives. `predictor` then skips them."""
-        self._extra_calls.append(name)
+    def strata(self, formula: str) -> Any:
+        """Each row's stratum, if the formula has terms such as `strata(a, b)`."""
         nodes = [term_syntax(t) for t in self._split(formula).special if isinstance(t, str)]
-        found = [n for n in nodes if isinstance(n, ast.Call) and source(n.func) == name and n.args]
-        groups = [Groups([Expression(source(each)) for each in node.args]) for node in found]
-        return [each.read(self._scope()) for each in groups]
+        found = [n for n in nodes if isinstance(n, ast.Call) and source(n.func) == "strata"]
+        if not (factors := [Expression(source(each)) for node in found for each in node.args]):
+            return None
+        self._strata = Groups(factors)
+        return self._strata.read(self._scope())
 
     def predictor(
-        self, formula: str, prefix: str = "", offset: Any = None, trials: Sequence[Any] = ()
+        self,
+        formula: str,
+        prefix: str = "",
+        offset: Any = None,
+        trials: Sequence[Any] = (),
+        known_name: str = "n_trials",
     ) -> Predictor:
-        """The right-hand side at the table's rows. Its blocks' names start with `prefix`."""
+        """The right-hand side at the table's rows. Its blocks' names start with `prefix`.
+
+        `trials` adds up to the column `known_name`, which new responses need.
+        """
         self._reserve(offset)
         terms, scope = self._split(formula), self._scope()
         self._check_terms(terms)
@@ -126,11 +135,14 @@ class Parser:
             offsets.append(self._expression(offset, "offset"))
             own = self._own_offset(offsets[-1], offset, scope)
             known = own if known is None else known + own
-        counts = [self._expression(given, "n_trials") for given in trials]
+        counts = [self._expression(given, known_name) for given in trials]
         for count, given in zip(counts, trials, strict=True):
             if isinstance(given, str):
                 count.read(scope, allow_missing=True)
-        kept = Formula(formula, design, offsets, [r for _, r in built], counts, scope.context)
+        if self._strata:
+            self._strata.read(scope)  # Its context then holds what the strata need.
+        readers = [reader for _, reader in built]
+        kept = Formula(formula, design, offsets, readers, counts, scope.context, self._strata)
         return Predictor(X, columns, known, [block for block, _ in built], kept)
 
     def _special(
@@ -145,7 +157,7 @@ class Parser:
             match term_syntax(term):
                 case ast.Call(ast.Name("offset"), [argument], []):
                     offsets.append(Expression(source(argument)))
-                case ast.Call(ast.Name(name)) if name in self._extra_calls:
+                case ast.Call(ast.Name("strata")) if self._strata:
                     pass
                 case node:
                     built.append(builder.call(node))
@@ -161,7 +173,7 @@ class Parser:
     def _split(self, formula: str) -> Split:
         if not isinstance(formula, str):
             raise ModelError(f"A formula is text, such as 'y ~ x + (1 | g)', not {formula!r:.60}.")
-        return split(formula, self._calls + self._extra_calls)
+        return split(formula, self._calls)
 
     def _left(self, formula: str) -> ast.expr:
         if not (text := self._split(formula).response):

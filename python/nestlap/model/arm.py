@@ -18,8 +18,9 @@ from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.families.base import Family
 from nestlap.families.response import Response
+from nestlap.families.thresholds import Thresholded
 from nestlap.formula import Formula, Predictor, unique_name
-from nestlap.model import coefficients
+from nestlap.model import coefficients, thresholds
 from nestlap.model.degenerate import check_noise
 from nestlap.model.inputs import Alignment
 from nestlap.model.lines import check_lines
@@ -46,11 +47,13 @@ class Part(Saved):
     reads: list[tuple[int, int]]
     """Each block that it reads: its place in the model, and this part's first row in its design."""
     formula: Formula | None
+    thresholds: tuple[str, ...] = ()
+    """The names of the family's thresholds: coefficients after the columns', which `X` lacks."""
 
     @property
     def free(self) -> list[str]:
-        """The columns whose coefficients are estimated."""
-        return _free(self.columns, self.given)
+        """The columns whose coefficients are estimated, and then any thresholds."""
+        return [*_free(self.columns, self.given), *self.thresholds]
 
     @property
     def beta_sd(self) -> Floats:
@@ -85,7 +88,8 @@ class Part(Saved):
         words = {}
         for name, mean, sd in zip(self.free, self.beta_mean, self.beta_sd, strict=True):
             words[name] = f"{Normal(mean if abs(mean) > 1e-9 * sd else 0, sd)}, scaled to the data"
-        return {c: str(self.given[c]) if c in self.given else words[c] for c in self.columns}
+        names = (*self.columns, *self.thresholds)
+        return {c: str(self.given[c]) if c in self.given else words[c] for c in names}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,16 +140,18 @@ def build_arm(
     """The arm and the blocks that it reads, with every default prior chosen."""
     counted = response.counted
     used = slice(None) if counted.all() or not counted.any() else counted
-    prefixes = ["", *(f"{part}." for part in family.parts[1:])]
     predictors = [replace(p, X=compact(p.X)) for p in predictors]
-    pairs = list(zip(prefixes, predictors, strict=True))
+    pairs = list(zip(family.prefixes, predictors, strict=True))
     given = coefficients.given_priors(beta_prior, [pre + c for pre, p in pairs for c in p.columns])
     own = [{c: given[pre + c] for c in p.columns if pre + c in given} for pre, p in pairs]
+    cuts = tuple(family.thresholds) if isinstance(family, Thresholded) else ()
+    if isinstance(family, Thresholded):
+        own[0] |= thresholds.stated_priors(predictors[0], family)
     linear = [_linear(p.X, p.offset, p.columns, q) for p, q in zip(predictors, own, strict=True)]
     offset = linear[0][1] if len(linear) == 1 else np.column_stack([each for _, each in linear])
     if family.in_response_units:
         check_size(response.y[counted], f"The response {name}")
-    if family.link == "log":
+    if family.link == "log" and not cuts:
         check_exposure(predictors[0], response.y, counted)
     scales = family.predictor_scale(response, offset)
 
@@ -155,7 +161,10 @@ def build_arm(
         free, X = _free(p.columns, priors), X[used]
         names = [prefix + column for column in free]
         check_size(column_sizes(X), *(f"The column {name!r}" for name in names))
-        mean, root = coefficients.normal_prior(X, names, given, *scale)
+        if isinstance(family, Thresholded):
+            mean, root = thresholds.normal_prior(X, names, given, family, scale)
+        else:
+            mean, root = coefficients.normal_prior(X, names, given, *scale)
         reads = []
         for block in p.blocks:
             rows.add(f"the block {block.name!r}", block.n_rows, block.row_labels)
@@ -169,9 +178,21 @@ def build_arm(
             coefficients.check_trends(X, names, trends, flat)
             check_lines(mine, family, response, len(parts))
         parts.append(
-            Part(prefix, p.columns, p.X, p.offset, priors, mean, root, scale[1], reads, p.formula)
+            Part(
+                prefix,
+                p.columns,
+                p.X,
+                p.offset,
+                priors,
+                mean,
+                root,
+                scale[1],
+                reads,
+                p.formula,
+                cuts,
+            )
         )
-    if not blocks and not any(p.columns or p.offset is not None for p in predictors):
+    if not (blocks or cuts) and not any(p.columns or p.offset is not None for p in predictors):
         raise ModelError("The model has no terms. Give it an intercept, a covariate or a block.")
     check_noise(name, family, response, linear[0], blocks, counted)
     family = family.with_defaults(response, offset)

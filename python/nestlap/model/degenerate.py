@@ -31,13 +31,14 @@ def check_noise(
 
     The likelihood then grows without bound as the noise vanishes. `linear` is `X` and the offset.
     """
-    if not isinstance(family, BuiltIn) or family.discrete or family.width > 1:
+    if not isinstance(family, BuiltIn) or not family.continuous or family.width > 1:
         return
-    parameter = next(iter(family.priors()))
+    if response.se is not None or not (parameter := next(iter(family.priors()), "")):
+        return
     prior = getattr(family, f"{parameter}_prior")
     if prior is not None and not (parameter == "sigma" and isinstance(prior, _DOWN_TO_ZERO)):
         return
-    if not counted.any() or (response.event is not None and not response.event[counted].all()):
+    if not counted.any() or not response.take(counted).complete:
         return
     (X, offset), rows = linear, slice(None) if counted.all() else counted
     y, causes = LINKS[family.link][0](response.y[rows]) - offset[rows], []
@@ -64,7 +65,11 @@ def check_noise(
 def suspect_ties(name: str, family: Family, response: Response) -> str:
     """What to add to the message of a failed fit, if most of a continuous response is tied."""
     y = response.y[response.counted]
-    if family.discrete or y.ndim > 1 or 2 * (tied := int((y == np.median(y)).sum())) <= len(y):
+    if (
+        not family.continuous
+        or y.ndim > 1
+        or 2 * (tied := int((y == np.median(y)).sum())) <= len(y)
+    ):
         return ""
     return (
         f"The response {name} has the same value, {np.median(y):g}, in {tied} of {len(y)} rows. "

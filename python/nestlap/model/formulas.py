@@ -10,10 +10,12 @@ from nestlap._columns import listed
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.families import Family
-from nestlap.formula import Parser
+from nestlap.families.response import KNOWN
+from nestlap.formula import Parser, Predictor
 from nestlap.model.arm import Arm, build_arm
 from nestlap.model.coefficients import BetaPrior, given_priors, term_columns
-from nestlap.model.inputs import Alignment, counts_trials
+from nestlap.model.inputs import Alignment, with_parts
+from nestlap.model.responses import counts_trials, read_response
 from nestlap.priors import Prior
 
 
@@ -26,37 +28,29 @@ def formula_arm(
     extras: Mapping[str, Any],
     beta_prior: BetaPrior,
 ) -> tuple[Arm, list[Block]]:
-    """The arm and its blocks. `extras` holds `n_trials`, `weights` and `event`."""
+    """The arm and its blocks. `extras` holds the columns beside the response, or `None`."""
     parser.drop_incomplete(formula, further.values(), offset, extras.values())
     rows = Alignment()
     rows.add("data", len(parser.table.index), parser.table.index)
-    left = parser.response(formula)
-    if left.event is not None:
-        if extras["event"] is not None:
-            raise ModelError("Surv(time, event) gives the events, and then event= is not needed.")
-        extras = {**extras, "event": left.event}
-    columns = {key: parser.column(given) for key, given in extras.items()}
-    trials = [] if extras["n_trials"] is None else [extras["n_trials"]]
-    (name, y), *others = responses = [(text, parser.column(text)) for text in left.columns]
-    if others and counts_trials(family):
-        if len(others) > 1 or trials:
-            raise ModelError("cbind takes successes and failures, and then n_trials is not needed.")
-        y, trials = rows.column(y, name, allow_missing=True), left.total
-        columns["n_trials"] = sum(rows.column(parser.column(t), t, True) for t in trials)
-    elif others:
-        name, y = "y", pd.concat([column for _, column in responses], axis=1)
-    response = rows.response(name, y, family, **columns)
+    name, y, columns, trials = _left_side(formula, parser, rows, family, extras)
+    family, response = read_response(rows, name, y, _with_priors(family, parser.priors), columns)
+    family = with_parts(family, further)
     parser.table.check_no_total(response.y)
 
-    predictors = [parser.predictor(formula, "", offset, trials)]
-    names = list(predictors[0].columns)
-    for part, text in further.items():
-        predictors.append(parser.predictor("~ 1" if text is None else text, f"{part}."))
-        names += [f"{part}.{column}" for column in predictors[-1].columns]
+    predictors: list[Predictor] = []
+    names: list[str] = []
+    for part, prefix in zip(family.parts, family.prefixes, strict=True):
+        if family.categories or not predictors:
+            column = response.known_name
+            own = further.get(part) or formula, prefix, offset, trials if column else ()
+            predictors.append(parser.predictor(*own, column or ""))
+        else:
+            text = further.get(part)
+            predictors.append(parser.predictor("~ 1" if text is None else text, prefix))
+        names += [prefix + column for column in predictors[-1].columns]
     given = given_priors(beta_prior, names)
     keys = [key for key in parser.priors if term_columns(key, names)]
     given |= given_priors({key: parser.priors.pop(key) for key in keys}, names)
-    family = _with_priors(family, parser.priors)
     arm, blocks = build_arm(name.strip("`"), rows, family, response, predictors, given)
     if parser.priors:
         known = [*names, *(key for block in blocks for key in block.priors()), *family.priors()]
@@ -65,6 +59,27 @@ def formula_arm(
             f"Its parameters are {listed(known, 30)}; a closure's prior is its own."
         )
     return replace(arm, n_dropped=parser.n_dropped), blocks
+
+
+def _left_side(
+    formula: str, parser: Parser, rows: Alignment, family: Family, extras: Mapping[str, Any]
+) -> tuple[str, Any, dict[str, Any], list[Any]]:
+    """The response's name and values, the columns beside it, and what adds up to its known one."""
+    left = parser.response(formula)
+    if twice := [key for key in left.companions if extras.get(key) is not None]:
+        raise ModelError(f"Surv(time, event) gives the events, and then {twice[0]}= is not needed.")
+    columns = {key: parser.column(given) for key, given in {**extras, **left.companions}.items()}
+    columns["strata"] = parser.strata(formula)
+    trials = [extras[key] for key in KNOWN if extras.get(key) is not None]
+    (name, y), *others = responses = [(text, parser.column(text)) for text in left.columns]
+    if others and counts_trials(family):
+        if len(others) > 1 or trials:
+            raise ModelError("cbind takes successes and failures, and then n_trials is not needed.")
+        y, trials = rows.column(y, name, allow_missing=True), left.total
+        columns["n_trials"] = sum(rows.column(parser.column(t), t, True) for t in trials)
+    elif others:
+        name, y = "y", pd.concat([column for _, column in responses], axis=1)
+    return name, y, columns, trials
 
 
 def _with_priors(family: Family, priors: dict[str, Prior]) -> Family:

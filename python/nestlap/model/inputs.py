@@ -14,7 +14,6 @@ from nestlap._types import Floats, Matrix
 from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.families.base import Family
-from nestlap.families.response import Response
 from nestlap.formula import Predictor
 
 
@@ -76,16 +75,6 @@ class Alignment:
         self.add(what, len(result), _columns.row_labels(values))
         return result, names
 
-    def response(self, what: str, y: Any, family: Family, **extras: Any) -> Response:
-        """The response with its trials, weights and events, checked by the family."""
-        if getattr(y, "shape", ())[1:] not in ((), (1,)):
-            values = _columns.matrix(y, what, allow_missing=True)[0]
-            self.add(what, len(values), _columns.row_labels(y))
-        else:
-            values = self.column(_binary(y, what) if counts_trials(family) else y, what, True)
-        columns = {name: self.optional(given, name, True) for name, given in extras.items()}
-        return family.observe(values, labels=self._labels, **columns)
-
     def predictor(self, prefix: str, X: Any, latent: Any = (), offset: Any = None) -> Predictor:
         """The inputs of a predictor given as arrays."""
         values, names = (np.empty((self.n, 0)), []) if X is None else self.matrix(X, f"{prefix}X")
@@ -113,46 +102,19 @@ class Alignment:
         return self.predictor(f"{name}.", **{"X": {"Intercept": np.ones(self.n)}, **given})
 
 
-def further(family: Family, parts: Mapping[str, Any] | None, zero: Any) -> dict[str, Any]:
-    """What was given for each predictor of the family after the first, or `None`."""
+def given_parts(parts: Mapping[str, Any] | None, zero: Any) -> dict[str, Any]:
+    """What was given for the predictors after the first, by name."""
     if not isinstance(parts, Mapping | None) or (zero is not None and "zero" in (parts or {})):
         raise ModelError("parts must map each further predictor's name to its terms, once.")
-    given = {**(parts or {}), **({} if zero is None else {"zero": zero})}
-    if unknown := [name for name in given if name not in family.parts[1:]]:
+    return {**(parts or {}), **({} if zero is None else {"zero": zero})}
+
+
+def with_parts(family: Family, given: Mapping[str, Any]) -> Family:
+    """The family with a predictor for each parameter that `given` names."""
+    known = (*family.parts[not family.categories :], *family.optional_parts)
+    if unknown := [name for name in given if name not in known]:
         raise ModelError(
             f"The {family.name} family has no further part {listed(unknown)} (it has "
-            f"{listed(family.parts[1:]) or 'none'}). Drop it, or choose a family that has."
+            f"{listed(known) or 'none'}). Drop it, or choose a family that has."
         )
-    return {name: given.get(name) for name in family.parts[1:]}
-
-
-def counts_trials(family: Family) -> bool:
-    """Whether the response is a number of successes."""
-    return family.name in ("binomial", "bernoulli", "beta_binomial")
-
-
-def _binary(y: Any, what: str) -> Any:
-    """A response of two words as 0 and 1, where 1 is the later in category or sorted order.
-
-    Any other response is returned as it is.
-    """
-    if isinstance(y, np.ndarray | pd.Series) and y.dtype.kind in "fiub":
-        return y
-    column = _columns.series(y, what)
-    try:
-        levels = column.astype("category").cat.remove_unused_categories().cat.categories
-    except TypeError:
-        raise ModelError(f"{what} must hold one number or word a row.") from None
-    try:
-        _columns.numbers(levels, what, allow_missing=True)
-    except ModelError:
-        if len(levels) != 2:
-            raise ModelError(
-                f"{what} has the values {listed(levels)}. A binomial response is a count, a "
-                "boolean, or one of exactly two words."
-            ) from None
-        present = column.notna().to_numpy()
-        coded = np.full(len(column), np.nan)
-        coded[present] = _columns.labels(column[present], what) == levels[1]
-        return pd.Series(coded, y.index) if isinstance(y, pd.Series) else coded
-    return y
+    return family.with_parts(given)

@@ -10,7 +10,8 @@ from nestlap.blocks.base import Block
 from nestlap.errors import ModelError
 from nestlap.families.base import Family
 from nestlap.families.response import Response
-from nestlap.model.inputs import counts_trials
+from nestlap.families.thresholds import Thresholded
+from nestlap.model.responses import counts_trials
 
 _REMEDY = (
     "The line of rw2 or s has a normal prior if sd_prior is left out, except in a product with rw1 "
@@ -51,7 +52,11 @@ def suspicion(blocks: Sequence[Block]) -> str:
 def _escapes(family: Family, response: Response, part: int) -> Floats:
     """The way, 1 or -1, in which a row's predictor can go to infinity and still fit it, or 0."""
     y = response.y
-    if y.ndim > 1 or (family.width > 1 and family.parts[1:] != ("zero",)):
+    if (
+        y.ndim > 1
+        or isinstance(family, Thresholded)
+        or (family.width > 1 and family.parts[1:] != ("zero",))
+    ):
         return np.zeros(len(y))
     if part:
         return np.where(y == 0, 1.0, -1.0)

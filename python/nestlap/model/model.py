@@ -22,6 +22,7 @@ from nestlap.model.coefficients import BetaPrior
 from nestlap.model.core import build_core, forget_cores, heavy_tails
 from nestlap.model.degenerate import suspect_ties
 from nestlap.model.formulas import formula_arm
+from nestlap.model.responses import read_response
 from nestlap.model.rows import Rows, make_rows
 from nestlap.model.scales import Scale
 from nestlap.priors import Prior
@@ -39,11 +40,16 @@ class Model(Saved):
         latent: A block, or a list of them.
         family: A name such as `"poisson"`, or an object from `nl.families`.
         n_trials, offset, weights: A value for each row, or one for all.
+        se: The known sd of each row of a Gaussian response, which then has no `sigma`.
+        precision: What divides `sigma**2` in each row, as the weights of `lm` do.
         event: 1 where a time was observed and 0 where it is right-censored.
+        entry: The time from which a row was at risk.
+        upper: The upper end of an interval that holds the response, whose lower end is `y`.
+        strata: For the Cox family, labels that each have a baseline of their own.
         beta_prior: One prior for every coefficient, or a mapping by the name of a column or a term:
             `Normal`, `StudentT`, `Laplace` or `Fixed`. The default is weakly informative, does not
             depend on units or origins, and gives way to clear data.
-        parts: For a family with several predictors, each further one by name: its `X`, or a mapping
+        parts: Each further predictor, or positive parameter, by name: its `X`, or a mapping
             with any of `"X"`, `"latent"` and `"offset"`. The default is an intercept.
         zero: Short for `parts={"zero": ...}`.
     """
@@ -73,15 +79,28 @@ class Model(Saved):
         n_trials: Any = None,
         offset: Any = None,
         weights: Any = None,
+        se: Any = None,
+        precision: Any = None,
         event: Any = None,
+        entry: Any = None,
+        upper: Any = None,
+        strata: Any = None,
         beta_prior: BetaPrior = None,
         parts: Mapping[str, Any] | None = None,
         zero: Any = None,
     ) -> None:
-        family, rows = resolve(family), inputs.Alignment()
-        response = rows.response("y", y, family, n_trials=n_trials, weights=weights, event=event)
-        predictors = [rows.predictor("", X, latent, offset)]
-        predictors += [rows.extra(*each) for each in inputs.further(family, parts, zero).items()]
+        rows, further = inputs.Alignment(), inputs.given_parts(parts, zero)
+        columns = {"n_trials": n_trials, "weights": weights, "se": se, "precision": precision}
+        columns |= {"event": event, "entry": entry, "upper": upper, "strata": strata}
+        family, response = read_response(rows, "y", y, resolve(family), columns)
+        family = inputs.with_parts(family, further)
+        first = rows.predictor("", X, latent, offset)
+        predictors = [
+            first
+            if part not in further and (family.categories or not k)
+            else rows.extra(part, further.get(part))
+            for k, part in enumerate(family.parts)
+        ]
         arm, blocks = build_arm("y", rows, family, response, predictors, beta_prior)
         self._assemble([arm], blocks, [])
 
@@ -96,6 +115,8 @@ class Model(Saved):
         n_trials: Any = None,
         offset: Any = None,
         weights: Any = None,
+        se: Any = None,
+        precision: Any = None,
         event: Any = None,
         beta_prior: BetaPrior = None,
         priors: Mapping[str, Prior] | None = None,
@@ -109,14 +130,15 @@ class Model(Saved):
 
         Args:
             context: The variables and functions that the formula uses, other than columns.
-            n_trials, offset, weights, event: Values, a column's name, or an expression.
+            n_trials, offset, weights, se, precision, event: Values, a column or an expression.
             priors: Priors by the names in `summary()`, such as `{"g.sd": Exponential(1)}`.
-            parts, zero: A formula such as `"~ x"` for each further predictor of the family.
+            parts, zero: A formula such as `"~ x"` for each further predictor or positive parameter.
             missing: `"drop"` leaves out the rows that lack a covariate, which is else an error.
         """
         family = resolve(family)
         extras = {"n_trials": n_trials, "weights": weights, "event": event}
-        further = inputs.further(family, parts, zero)
+        extras |= {"se": se, "precision": precision}
+        further = inputs.given_parts(parts, zero)
         arm, blocks = formula_arm(
             formula,
             further,

@@ -10,9 +10,12 @@ from scipy import sparse
 
 from nestlap import _columns
 from nestlap._columns import listed
+from nestlap._factors import find_levels
 from nestlap._types import Floats, Matrix
 from nestlap.blocks.base import Block, Projection
 from nestlap.errors import ModelError
+from nestlap.families.cox import Cox
+from nestlap.families.response import Checker
 from nestlap.formula import Arguments, Table
 from nestlap.model.arm import Arm, Part
 from nestlap.model.inputs import Alignment
@@ -46,7 +49,7 @@ def _fitted(arm: Arm, blocks: Sequence[Block], offset: bool) -> Inputs:
         own = [d if d.shape[0] == n else d[first : first + n] for d, first in designs]
         known = part.offset if offset else None
         values.append(Values(part.X, known, [(Projection(d), ([], {})) for d in own]))
-    return arm.row_labels, arm.response.n_trials, values
+    return arm.row_labels, arm.response.known, values
 
 
 def _from_frame(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool) -> Inputs:
@@ -62,7 +65,7 @@ def _from_frame(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool) -
     for part, formula in zip(arm.parts, formulas, strict=True):
         X, known, arguments = formula.read(table, offset)
         values.append(Values(X, known, _projected(part, blocks, arguments, rows)))
-    return table.index, _trials(formulas[0].read_trials(table), rows), values
+    return table.index, _known(arm, formulas[0].read_trials(table), rows), values
 
 
 def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool) -> Inputs:
@@ -70,12 +73,13 @@ def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool)
     names = [blocks[number].name for part in arm.parts for number, _ in part.reads]
     needed = names + [f"{p.prefix}offset" for p in arm.parts if offset and p.offset is not None]
     needed += [f"{part.prefix}X" for part in arm.parts if not part.is_constant]
-    known = {"n_trials", *names, *(p.prefix + key for p in arm.parts for key in ("X", "offset"))}
+    column = arm.response.known_name or "n_trials"
+    known = {column, *names, *(p.prefix + key for p in arm.parts for key in ("X", "offset"))}
     if not isinstance(newdata, Mapping) or not set(needed) <= set(newdata) <= known or not newdata:
         found = listed(newdata, 20) if isinstance(newdata, Mapping) else type(newdata).__name__
         raise ModelError(
             f"This model was built from arrays, so newdata is a mapping with the entries "
-            f"{listed(needed or ['X'], 20)}, and optionally 'n_trials'. Found: {found or 'none'}."
+            f"{listed(needed or ['X'], 20)}, and optionally {column!r}. Found: {found or 'none'}."
         )
     rows = Alignment()
     projected = []
@@ -84,7 +88,7 @@ def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool)
         projected.append(_projected(part, blocks, arguments, rows))
     tables = [_table(part, newdata.get(f"{part.prefix}X"), rows) for part in arm.parts]
     offsets = [rows.optional(newdata.get(k := f"{p.prefix}offset"), k) for p in arm.parts]
-    n_trials = _trials(newdata.get("n_trials"), rows)
+    n_trials = _known(arm, newdata.get(column), rows)
     values = [
         Values(np.ones((rows.n, len(part.columns))) if X is None else X, o if offset else None, own)
         for part, X, o, own in zip(arm.parts, tables, offsets, projected, strict=True)
@@ -148,7 +152,23 @@ def _table(part: Part, X: Any, rows: Alignment) -> Matrix | None:
     return values
 
 
-def _trials(given: Any, rows: Alignment) -> Floats | None:
+def _known(arm: Arm, given: Any, rows: Alignment) -> Floats | None:
+    """The column that new responses need, as `Response.known`, if it was given."""
+    name = arm.response.known_name
+    if given is not None and isinstance(arm.family, Cox):
+        labels = _columns.labels(given, "strata")
+        codes = find_levels(pd.Index(arm.family.strata), labels, "strata")
+        if (codes < 0).any():
+            raise ModelError(
+                f"The strata {listed(labels[codes < 0].unique())} have no baseline. Those that do "
+                f"are {listed(arm.family.strata)}."
+            )
+        return rows.column(codes, "strata")
+    if given is not None and name in ("se", "precision"):
+        values = rows.column(given, name, allow_missing=True)
+        checker = Checker(arm.family.name, ~np.isnan(values), rows.labels)
+        checker.require(values > 0, name, values, "use finite numbers above 0")
+        return values
     n_trials = rows.optional(given, "n_trials", allow_missing=True)
     if n_trials is not None and (bad := (n_trials < 0) | (n_trials % 1 > 0)).any():
         row = _columns.shown(rows.labels[int(bad.argmax())])

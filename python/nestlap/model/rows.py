@@ -15,9 +15,11 @@ from nestlap._indicators import MANY_COLUMNS, dense
 from nestlap._types import Floats, Ints, Matrix
 from nestlap.blocks.base import Block, Projection
 from nestlap.errors import ModelError
+from nestlap.families.thresholds import Thresholded
 from nestlap.model.arm import Arm
 from nestlap.model.newdata import Inputs
 from nestlap.model.scales import Scale
+from nestlap.model.thresholds import likelihood_rows
 
 Selection = slice | Ints | Sequence[int]
 
@@ -59,11 +61,16 @@ class Rows:
     arm: Arm
     labels: "pd.Index[Any]"
     n_trials: Floats | None
+    """What a new response needs, as `Response.known`: its trials, precision, sd or stratum."""
     offset: Floats
     fixed: Matrix
     """Rows by all the model's coefficients, which is sparse under a factor of many levels."""
     blocks: Sequence[Block]
     readings: Sequence[Reading]
+    width: int
+    """The number of rows to a unit."""
+    thresholds: slice
+    """Where the family's thresholds, if it has any, lie among the coefficients."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -80,7 +87,7 @@ class Rows:
 
     def take(self, units: Selection) -> "Rows":
         """Some of the units, at a cost in proportion to their number."""
-        width, rows = len(self.arm.parts), units
+        width, rows = self.width, units
         if width > 1:
             first = np.arange(*units.indices(len(self))) if isinstance(units, slice) else units
             rows = np.add.outer(width * np.asarray(first, np.intp), np.arange(width)).ravel()
@@ -94,25 +101,36 @@ class Rows:
         )
 
     def observed(self) -> "Rows":
-        """Of an arm's fitted rows, those with a response."""
-        kept = self.arm.observed
-        return self if kept.all() else self.take(np.flatnonzero(kept))
+        """Of an arm's fitted rows, those with a response, as its likelihood reads them."""
+        kept, family = self.arm.observed, self.arm.family
+        rows = self if kept.all() else self.take(np.flatnonzero(kept))
+        if not isinstance(family, Thresholded):
+            return rows
+        designs = family.threshold_design(self.arm.response.take(kept))
+        X, offset = likelihood_rows(rows.fixed, rows.offset, designs, self.thresholds.start)
+        return replace(rows, fixed=X, offset=offset, width=len(designs))
+
+    def family_theta(self, theta: Floats, beta: Floats) -> Floats:
+        """What the family's `mean`, `sample` and `cdf` take as theta, at one draw or at each."""
+        own = theta[..., self.arm.theta_slice]
+        return np.concatenate([own, beta[..., self.thresholds]], axis=-1)
 
     def with_trials(self) -> "Rows":
-        """These new rows with a number of trials each, which is 1 unasked only if it always was."""
-        fitted = self.arm.response.n_trials
+        """These new rows with their known column, which is 1 unasked only if it always was."""
+        fitted, name = self.arm.response.known, self.arm.response.known_name
         unknown = np.ones(len(self), bool) if self.n_trials is None else np.isnan(self.n_trials)
         if fitted is None or not unknown.any():
             return self
-        if (fitted[~np.isnan(fitted)] == 1).all():
+        if name != "strata" and (fitted[~np.isnan(fitted)] == 1).all():
             ones = None if self.n_trials is None else np.where(unknown, 1.0, self.n_trials)
             return replace(self, n_trials=ones)
         formula = self.arm.parts[0].formula
-        where = formula.trials_text if formula else "the entry 'n_trials'"
+        where = formula.trials_text if formula else f"the entry {name!r}"
+        what = "number of trials" if name == "n_trials" else name
         raise ModelError(
-            f"New responses need their number of trials, which newdata lacks in the rows "
+            f"New responses need their {what}, which newdata lacks in the rows "
             f"{_columns.listed(self.labels[unknown])}. It is read from {where}: give newdata that, "
-            "or use predict for the mean per trial."
+            f"or use predict for the mean{' per trial' * (name == 'n_trials')}."
         )
 
     def design(self, theta: Floats) -> sparse.csr_array:
@@ -121,7 +139,7 @@ class Rows:
 
     def block_design(self, block: Block, theta: Floats | None = None) -> sparse.csr_array:
         """Rows by one block's coordinates. Without `theta`, an estimated scale is left out."""
-        shape, width = (len(self.offset), block.n_latent), len(self.arm.parts)
+        shape, width = (len(self.offset), block.n_latent), self.width
         reading = next((r for r in self.readings if r.block is block), None)
         if reading is None:
             return sparse.csr_array(shape)
@@ -138,21 +156,21 @@ class Rows:
 
     def shift(self, theta: Floats) -> Floats:
         """What the prior means of blocks add to `offset` at rows that no fitted field reaches."""
-        total = np.zeros((len(self), len(self.arm.parts)))
+        total = np.zeros((len(self), self.width))
         for r in self.readings:
             total[:, r.part] += r.factor(theta) * r.projection.offset(theta[r.theta])
         return total.reshape(-1)
 
     def variance(self, theta: Floats) -> Floats:
         """Each row's variance given the fitted fields, which new levels and times bring."""
-        total = np.zeros((len(self), len(self.arm.parts)))
+        total = np.zeros((len(self), self.width))
         for r in self.readings:
             total[:, r.part] += r.factor(theta) ** 2 * r.projection.variance(theta[r.theta])
         return total.reshape(-1)
 
     def noise(self, theta: Floats, rng: np.random.Generator) -> Floats:
         """One draw of that variation, joint over these rows but not over separate `take`s."""
-        total = np.zeros((len(self), len(self.arm.parts)))
+        total = np.zeros((len(self), self.width))
         for r in self.readings:
             total[:, r.part] += r.factor(theta) * r.projection.noise(theta[r.theta], rng)
         return total.reshape(-1)
@@ -205,4 +223,6 @@ def make_rows(
             arm.parts[part].reads, own_values.blocks, strict=True
         )
     ]
-    return Rows(arm, labels, n_trials, offset, X, blocks, readings)
+    end = columns[0] + len(arm.parts[0].beta_mean)
+    cuts = slice(end - len(arm.parts[0].thresholds), end)
+    return Rows(arm, labels, n_trials, offset, X, blocks, readings, len(linear), cuts)

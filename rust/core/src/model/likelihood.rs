@@ -2,6 +2,7 @@
 
 use super::Hyperparameters;
 use crate::Result;
+use std::sync::Arc;
 
 /// The log-likelihood of independent units, each of which reads `width` linear predictors.
 ///
@@ -53,6 +54,11 @@ pub trait Likelihood: Hyperparameters {
         _fourth: &mut [f64],
     ) -> Result<bool> {
         Ok(false)
+    }
+
+    /// The same likelihood of the units at these places, which may repeat, if it can be had.
+    fn subset(&self, _units: &[usize]) -> Option<Arc<dyn Likelihood>> {
+        None
     }
 
     /// Writes each unit's log-likelihood, constants included.

@@ -1,24 +1,28 @@
 //! The binomial family, under any link.
 
-use super::jet::Jet;
-use super::kernel::{Class, Kernel, Row, is_count};
+use super::draws;
+use super::incomplete::incomplete_beta;
+use super::jet::{Jet, Number};
+use super::kernel::{Class, Column, Kernel, Row, Support};
 use super::links::Link;
 use super::special::ln_factorial_excess;
+use crate::random::Stream;
 use std::marker::PhantomData;
 
 pub struct Binomial<L>(PhantomData<L>);
 
 impl<L: Link> Kernel for Binomial<L> {
-    const SUPPORT: &str = "a count of at most its trials";
+    const SUPPORT: Support = Support::Successes;
+    const COLUMN: Option<Column> = Some(Column::Trials);
 
     fn at(_: &[f64]) -> Self {
         Self(PhantomData)
     }
 
-    fn row(y: f64, n: f64) -> Option<Row> {
+    fn row(y: f64, n: f64) -> Row {
         // The two parts of minus the maximum of the outcomes' log probability.
         let entropy = |k: f64| if k > 0.0 && k < n { k * ((n - k) / k).ln_1p() } else { 0.0 };
-        (is_count(y) && is_count(n - y)).then(|| [y, n - y, entropy(y) + entropy(n - y)])
+        [y, n - y, entropy(y) + entropy(n - y)]
     }
 
     fn class([successes, failures, _]: Row) -> Class {
@@ -33,7 +37,7 @@ impl<L: Link> Kernel for Binomial<L> {
 
     #[inline(always)]
     fn terms(&self, row: Row, eta: f64) -> Jet {
-        self.tail(row, eta, self.head(eta))
+        self.finish(row, eta, self.head(eta))
     }
 
     #[inline(always)]
@@ -42,7 +46,20 @@ impl<L: Link> Kernel for Binomial<L> {
     }
 
     #[inline(always)]
-    fn tail(&self, [successes, failures, entropy]: Row, eta: f64, head: f64) -> Jet {
-        L::tail(successes, failures, eta, head) + entropy
+    fn finish(&self, [successes, failures, entropy]: Row, eta: f64, head: f64) -> Jet {
+        L::finish(successes, failures, eta, head) + entropy
+    }
+
+    fn tails<N: Number>(&self, y: f64, n: f64, eta: N) -> [N; 2] {
+        let [ln_p, ln_q] = L::tails(eta);
+        incomplete_beta([n - y, y + 1.0].map(N::constant), [ln_q, ln_p])
+    }
+
+    fn mean(&self, eta: f64) -> f64 {
+        L::probability(eta)
+    }
+
+    fn sample(&self, n: f64, eta: f64, rng: &mut Stream) -> f64 {
+        draws::binomial(n, self.mean(eta), rng)
     }
 }

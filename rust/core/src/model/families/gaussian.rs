@@ -1,58 +1,61 @@
-//! The Gaussian family, and the log-normal that applies it to `ln y`.
+//! The Gaussian family, with variance `sigma² / precision`, and the log-normal that applies it to
+//! `ln y`.
 
-use super::jet::Jet;
-use super::kernel::{Class, Kernel, Row};
+use super::draws;
+use super::jet::{Jet, Number};
+use super::kernel::{Class, Column, Kernel, Row, Support};
+use super::links::{Link, Probit};
 use super::special::LN_ROOT_TAU;
+use crate::model::Domain;
+use crate::random::Stream;
 
-pub struct Gaussian {
-    precision: f64,
+pub type Gaussian = Normal<false>;
+pub type LogNormal = Normal<true>;
+
+pub struct Normal<const LOG: bool> {
+    /// `1 / sigma²`.
+    tau: f64,
 }
 
-impl Kernel for Gaussian {
-    const PARAMETERS: &[&str] = &["sigma"];
-    const SUPPORT: &str = "finite";
+impl<const LOG: bool> Kernel for Normal<LOG> {
+    const PARAMETERS: &[(&str, Domain)] = &[("sigma", Domain::Positive)];
+    const SUPPORT: Support = if LOG { Support::Positive } else { Support::Real };
+    const COLUMN: Option<Column> = Some(Column::Precision);
     const QUADRATIC: bool = true;
 
     fn at(parameters: &[f64]) -> Self {
-        Self { precision: parameters[0].powi(-2) }
+        Self { tau: parameters[0].powi(-2) }
     }
 
-    fn row(y: f64, _: f64) -> Option<Row> {
-        Some([y, 0.0, 0.0])
+    fn row(y: f64, precision: f64) -> Row {
+        let (target, ln_slope) = if LOG { (y.ln(), -y.ln()) } else { (y, 0.0) };
+        [target, precision, 0.5 * precision.ln() + ln_slope]
     }
 
     fn constant(&self, _: Class) -> f64 {
-        0.5 * self.precision.ln() - LN_ROOT_TAU
+        0.5 * self.tau.ln() - LN_ROOT_TAU
     }
 
     #[inline(always)]
-    fn terms(&self, [y, ..]: Row, eta: f64) -> Jet {
-        let slope = (y - eta) * self.precision;
-        Jet([-0.5 * (y - eta) * slope, slope, -self.precision, 0.0, 0.0])
-    }
-}
-
-pub struct LogNormal(Gaussian);
-
-impl Kernel for LogNormal {
-    const PARAMETERS: &[&str] = Gaussian::PARAMETERS;
-    const SUPPORT: &str = "positive";
-    const QUADRATIC: bool = true;
-
-    fn at(parameters: &[f64]) -> Self {
-        Self(Gaussian::at(parameters))
+    fn terms(&self, [target, precision, fixed]: Row, eta: f64) -> Jet {
+        let (residual, weight) = (target - eta, self.tau * precision);
+        Jet([fixed - 0.5 * residual * (residual * weight), residual * weight, -weight, 0.0, 0.0])
     }
 
-    fn row(y: f64, _: f64) -> Option<Row> {
-        (y > 0.0).then(|| [y.ln(), 0.0, 0.0])
+    fn tails<N: Number>(&self, y: f64, precision: f64, eta: N) -> [N; 2] {
+        Probit::tails((eta + -if LOG { y.ln() } else { y }) * -(self.tau * precision).sqrt())
     }
 
-    fn constant(&self, class: Class) -> f64 {
-        self.0.constant(class)
+    fn mean(&self, eta: f64) -> f64 {
+        if LOG { (eta + 0.5 / self.tau).exp() } else { eta }
     }
 
-    #[inline(always)]
-    fn terms(&self, row @ [ln_y, ..]: Row, eta: f64) -> Jet {
-        self.0.terms(row, eta) + -ln_y
+    fn sample(&self, precision: f64, eta: f64, rng: &mut Stream) -> f64 {
+        let draw = eta + draws::normal(rng) / (self.tau * precision).sqrt();
+        if LOG { draw.exp() } else { draw }
+    }
+
+    fn common_precision(&self) -> Option<f64> {
+        Some(self.tau)
     }
 }

@@ -1,6 +1,6 @@
 //! A function's value and first four derivatives at a point.
 
-use crate::elementary::ln;
+use crate::elementary::{exp, ln, ln_1p};
 use std::ops::{Add, Mul, Sub};
 
 /// Derivatives of orders zero to four. Once inlined, the orders that a caller ignores cost nothing.
@@ -20,6 +20,19 @@ impl Jet {
     #[inline(always)]
     pub fn ln(x: f64) -> Self {
         Self([ln(x), 1.0, -1.0, 2.0, -6.0]).stretched(1.0 / x)
+    }
+
+    /// `ln(1 - exp(x))` at `x` up to zero.
+    #[inline(always)]
+    pub fn ln_complement(x: f64) -> Self {
+        /// Within this distance of zero, five terms of a series beat the difference.
+        const NEAR: f64 = 2e-3;
+        let (x, p) = (if x > 0.0 { 0.0 } else { x }, exp(x));
+        let series = -x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x / 120.0))));
+        let (rest, value) = if x > -NEAR { (series, ln(series)) } else { (1.0 - p, ln_1p(-p)) };
+        let odds = p / rest;
+        let v = odds * (1.0 + odds);
+        Self([value, -odds, -v, -v * (1.0 + 2.0 * odds), -v * (1.0 + 6.0 * v)])
     }
 
     #[inline(always)]
@@ -91,5 +104,105 @@ impl Mul<f64> for Jet {
     fn mul(self, c: f64) -> Self {
         let a = self.0;
         Self([a[0] * c, a[1] * c, a[2] * c, a[3] * c, a[4] * c])
+    }
+}
+
+/// Leibniz's rule.
+impl Mul for Jet {
+    type Output = Self;
+
+    fn mul(self, Self(b): Self) -> Self {
+        let a = self.0;
+        Self([
+            a[0] * b[0],
+            a[1] * b[0] + a[0] * b[1],
+            a[2] * b[0] + 2.0 * a[1] * b[1] + a[0] * b[2],
+            a[3] * b[0] + 3.0 * (a[2] * b[1] + a[1] * b[2]) + a[0] * b[3],
+            a[4] * b[0] + 4.0 * (a[3] * b[1] + a[1] * b[3]) + 6.0 * a[2] * b[2] + a[0] * b[4],
+        ])
+    }
+}
+
+/// A plain number or a [`Jet`], so that one formula gives a value alone or its derivatives too.
+pub trait Number:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Add<f64, Output = Self>
+    + Mul<f64, Output = Self>
+{
+    fn constant(value: f64) -> Self;
+
+    fn value(self) -> f64;
+
+    /// The same derivatives with another value.
+    fn with_value(self, value: f64) -> Self {
+        self.through(Jet::line(value, 1.0))
+    }
+
+    /// The largest of the value and the derivatives, in size.
+    fn size(self) -> f64;
+
+    /// A function of this number, from the function's jet at its value.
+    fn through(self, outer: Jet) -> Self;
+
+    fn exp(self) -> Self {
+        self.through(Jet([self.value().exp(); 5]))
+    }
+
+    /// Dividing by the value first keeps the powers of a huge or tiny number in range.
+    fn ln(self) -> Self {
+        (self * self.value().recip()).through(Jet([self.value().ln(), 1.0, -1.0, 2.0, -6.0]))
+    }
+
+    fn recip(self) -> Self {
+        let inverse = self.value().recip();
+        (self * inverse).through(Jet([1.0, -1.0, 2.0, -6.0, 24.0])) * inverse
+    }
+
+    /// `ln(1 - p)`, where this is `ln p`.
+    fn complement(self) -> Self {
+        match self.value() {
+            ..-700.0 => Self::constant(-self.value().exp()),
+            ln_p => self.through(Jet::ln_complement(ln_p)),
+        }
+    }
+}
+
+impl Number for f64 {
+    fn constant(value: f64) -> Self {
+        value
+    }
+
+    fn value(self) -> f64 {
+        self
+    }
+
+    fn size(self) -> f64 {
+        self.abs()
+    }
+
+    #[inline(always)]
+    fn through(self, outer: Jet) -> Self {
+        outer.value()
+    }
+}
+
+impl Number for Jet {
+    fn constant(value: f64) -> Self {
+        Self::line(value, 0.0)
+    }
+
+    fn value(self) -> f64 {
+        self.0[0]
+    }
+
+    fn size(self) -> f64 {
+        self.0.iter().fold(0.0, |size, d| d.abs().max(size))
+    }
+
+    fn through(self, outer: Jet) -> Self {
+        outer.of(self)
     }
 }

@@ -1,6 +1,6 @@
 //! Log probabilities of successes and failures under each link, accurate in both tails.
 
-use super::jet::Jet;
+use super::jet::{Jet, Number};
 use super::special::LN_ROOT_TAU;
 use crate::elementary::{exp, ln_1p, ln_1p_unit};
 use crate::special::normal_cdf;
@@ -10,14 +10,25 @@ pub trait Link: 'static {
     /// `successes ln p + failures ln(1 - p)`.
     #[inline(always)]
     fn outcomes(successes: f64, failures: f64, eta: f64) -> Jet {
-        Self::tail(successes, failures, eta, Self::head(eta))
+        Self::finish(successes, failures, eta, Self::head(eta))
     }
 
     /// The exponential that `outcomes` starts from.
     fn head(eta: f64) -> f64;
 
     /// `outcomes`, given its head.
-    fn tail(successes: f64, failures: f64, eta: f64, head: f64) -> Jet;
+    fn finish(successes: f64, failures: f64, eta: f64, head: f64) -> Jet;
+
+    /// `ln p` and `ln(1 - p)`.
+    fn tails<N: Number>(eta: N) -> [N; 2] {
+        let at = eta.value();
+        [eta.through(Self::outcomes(1.0, 0.0, at)), eta.through(Self::outcomes(0.0, 1.0, at))]
+    }
+
+    /// `p`.
+    fn probability(eta: f64) -> f64 {
+        exp(Self::outcomes(1.0, 0.0, eta).value())
+    }
 }
 
 /// The logistic function at `eta` and at `-eta`, and `ln(1 + exp(-|eta|))`.
@@ -52,7 +63,7 @@ impl Link for Logit {
     }
 
     #[inline(always)]
-    fn tail(successes: f64, failures: f64, eta: f64, odds: f64) -> Jet {
+    fn finish(successes: f64, failures: f64, eta: f64, odds: f64) -> Jet {
         let (p, q, log) = logistic_from(eta, odds);
         let (n, v) = (successes + failures, p * q);
         let against = if eta > 0.0 { -failures } else { successes };
@@ -71,7 +82,7 @@ impl Link for Probit {
     }
 
     #[inline(always)]
-    fn tail(successes: f64, failures: f64, eta: f64, density: f64) -> Jet {
+    fn finish(successes: f64, failures: f64, eta: f64, density: f64) -> Jet {
         let side = |count: f64, sign: f64| {
             if count == 0.0 {
                 Jet::ZERO
@@ -115,8 +126,31 @@ impl Link for Cloglog {
     }
 
     #[inline(always)]
-    fn tail(successes: f64, failures: f64, eta: f64, hazard: f64) -> Jet {
+    fn finish(successes: f64, failures: f64, eta: f64, hazard: f64) -> Jet {
         ln_any_event(eta, hazard).times(successes) - Jet([hazard; 5]).times(failures)
+    }
+}
+
+/// `p = exp(eta)` up to 0.99. From there `1 - p` falls exponentially, with no break in its slope,
+/// so that every predictor gives a probability.
+pub struct Log;
+
+impl Link for Log {
+    #[inline(always)]
+    fn head(_: f64) -> f64 {
+        0.0
+    }
+
+    fn finish(successes: f64, failures: f64, eta: f64, _: f64) -> Jet {
+        const KNEE: f64 = 0.99;
+        let (past, odds) = (eta - KNEE.ln(), KNEE / (1.0 - KNEE));
+        let (ln_p, ln_q) = if past <= 0.0 {
+            (Jet::line(eta, 1.0), Jet::ln_complement(eta))
+        } else {
+            let ln_q = Jet::line((1.0 - KNEE).ln() - odds * past, -odds);
+            (ln_q.complement(), ln_q)
+        };
+        ln_p.times(successes) + ln_q.times(failures)
     }
 }
 

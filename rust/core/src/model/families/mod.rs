@@ -1,46 +1,58 @@
 //! The built-in likelihoods.
 //!
-//! A family is one file that implements `kernel::Kernel`, the log density of one observation with
-//! its derivatives. `single` and `zeros` run a kernel over the data.
+//! A family is one file that implements `kernel::Kernel`, and one line of the table below. The
+//! rest wraps any kernel: `single` and `zeros` are the vector loops, `truncated` drops a count's
+//! zeros, and `general` adds censoring, late entry and predictors of parameters.
 
 mod beta;
 mod beta_binomial;
 mod binomial;
+mod categorical;
+mod distribution;
+mod draws;
 mod gamma;
 mod gaussian;
+mod general;
+mod incomplete;
 mod jet;
 mod kernel;
+mod law;
 mod links;
 mod negative_binomial;
+mod observations;
+mod ordered_beta;
 mod poisson;
 mod single;
 mod special;
 mod student_t;
 mod sum;
+mod taylor;
+mod thresholds;
+mod times;
+mod truncated;
+mod tweedie;
 mod units;
-mod weibull;
 mod zeros;
 
+pub use categorical::categorical;
+pub use distribution::Distribution;
+pub use kernel::Support;
+pub use observations::Observations;
+pub use thresholds::{Brackets, Cumulative};
+
 use super::{Likelihood, Prior};
-use crate::Result;
-use single::single;
+use crate::error::require;
+use crate::{Error, Result};
+use binomial::Binomial;
+use general::General;
+use kernel::Column;
+use law::{Law, Zeros};
+use negative_binomial::NegativeBinomial;
+use poisson::Poisson;
 use std::sync::Arc;
-use zeros::{Truncated, hurdle, inflated};
+use truncated::Truncated;
 
-/// The data of a built-in likelihood. Every slice has one entry per unit.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Observations<'a> {
-    /// The responses, none of them missing.
-    pub y: &'a [f64],
-    /// The trials of a binomial or beta-binomial response; one each when absent.
-    pub n_trials: Option<&'a [f64]>,
-    /// One for an observed Weibull time and zero for a right-censored one; one when absent.
-    pub event: Option<&'a [f64]>,
-    /// Case weights, which multiply each unit's log-likelihood.
-    pub weights: Option<&'a [f64]>,
-}
-
-/// A positive parameter of a family.
+/// A parameter of a family.
 #[derive(Clone, Debug)]
 pub struct Dispersion {
     /// Its prior, or its fixed value.
@@ -49,47 +61,100 @@ pub struct Dispersion {
     pub init: f64,
 }
 
-/// A built-in observation model.
-///
-/// The zero-inflated and hurdle families read two predictors a unit: that of the base family, then
-/// the logit of the probability of a structural zero.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Family {
+/// Defines [`Family`] from a line for each: its variant and parameters, its name, and its law.
+macro_rules! families {
+    (@type $parameter:ident) => { Dispersion };
+    ($($(#[$doc:meta])* $variant:ident $(($($p:ident),+))? = $name:literal => $law:expr,)+) => {
+        /// A built-in observation model.
+        ///
+        /// The zero-inflated and hurdle families read two predictors a unit: that of the base
+        /// family, then the logit of the probability of a structural zero.
+        #[derive(Clone, Debug)]
+        #[non_exhaustive]
+        pub enum Family {
+            $($(#[$doc])* $variant $(($(families!(@type $p)),+))?,)+
+        }
+
+        impl Family {
+            /// The family of a name such as `"negative_binomial"`. `parameter` is asked for each
+            /// of its parameters by name.
+            ///
+            /// # Errors
+            /// If there is no such family, or `parameter` fails.
+            pub fn named(name: &str, parameter: impl Fn(&str) -> Result<Dispersion>) -> Result<Self> {
+                match name {
+                    $($name => Ok(Self::$variant $(($(parameter(stringify!($p))?),+))?),)+
+                    _ => Err(Error::Model(format!("there is no family named {name:?}"))),
+                }
+            }
+
+            fn unpacked(self) -> (Law, Vec<Dispersion>) {
+                match self {
+                    $(Self::$variant $(($($p),+))? => ($law, vec![$($($p),+)?]),)+
+                }
+            }
+        }
+    };
+}
+
+families! {
     /// Mean `eta` and standard deviation `sigma`.
-    Gaussian(Dispersion),
+    Gaussian(sigma) = "gaussian" => Law::of::<gaussian::Gaussian>(),
     /// Location `eta`, scale `sigma` and `nu` degrees of freedom, in that order.
-    StudentT(Dispersion, Dispersion),
+    StudentT(sigma, nu) = "student_t" => Law::of::<student_t::StudentT>(),
     /// `ln y` has mean `eta` and standard deviation `sigma`.
-    LogNormal(Dispersion),
-    /// Mean `exp(eta)`.
-    Poisson,
-    /// Mean `mu = exp(eta)` and variance `mu + mu² / phi`.
-    NegativeBinomial(Dispersion),
-    /// Success probability `1 / (1 + exp(-eta))`.
-    BinomialLogit,
-    /// Success probability `Φ(eta)`.
-    BinomialProbit,
-    /// Success probability `1 - exp(-exp(eta))`.
-    BinomialCloglog,
-    /// A binomial whose probability is drawn from [`Beta`](Self::Beta).
-    BetaBinomial(Dispersion),
+    LogNormal(sigma) = "lognormal" => Law::of::<gaussian::LogNormal>(),
     /// Mean `mu = exp(eta)` and variance `mu² / shape`.
-    Gamma(Dispersion),
-    /// Mean `mu = 1 / (1 + exp(-eta))` and variance `mu (1 - mu) / (1 + phi)`.
-    Beta(Dispersion),
+    Gamma(shape) = "gamma" => Law::of::<gamma::Gamma>(),
     /// Survival `exp(-(y / exp(eta))^shape)`.
-    Weibull(Dispersion),
+    Weibull(shape) = "weibull" => Law::of::<times::Weibull>(),
+    /// Survival `1 / (1 + (y / exp(eta))^shape)`.
+    LogLogistic(shape) = "loglogistic" => Law::of::<times::LogLogistic>(),
+    /// Mean `mu = exp(eta)` and variance `phi mu^power`. The prior must keep `power` within 1 and 2.
+    Tweedie(phi, power) = "tweedie" => Law::of::<tweedie::Tweedie>(),
+    /// Mean `exp(eta)`.
+    Poisson = "poisson" => Law::of::<Poisson>(),
+    /// Mean `mu = exp(eta)` and variance `mu + mu² / phi`.
+    NegativeBinomial(phi) = "negative_binomial" => Law::of::<NegativeBinomial>(),
+    /// A Poisson count given that it is positive.
+    TruncatedPoisson = "truncated_poisson" => Law::of::<Truncated<Poisson>>(),
+    /// A negative binomial count given that it is positive.
+    TruncatedNegativeBinomial(phi) = "truncated_negative_binomial"
+        => Law::of::<Truncated<NegativeBinomial>>(),
+    /// Success probability `1 / (1 + exp(-eta))`.
+    BinomialLogit = "binomial_logit" => Law::of::<Binomial<links::Logit>>(),
+    /// Success probability `Φ(eta)`.
+    BinomialProbit = "binomial_probit" => Law::of::<Binomial<links::Probit>>(),
+    /// Success probability `1 - exp(-exp(eta))`.
+    BinomialCloglog = "binomial_cloglog" => Law::of::<Binomial<links::Cloglog>>(),
+    /// Success probability `exp(eta)` up to 0.99, from where it levels off below 1.
+    BinomialLog = "binomial_log" => Law::of::<Binomial<links::Log>>(),
+    /// A binomial whose probability is drawn from [`Beta`](Self::Beta).
+    BetaBinomial(phi) = "beta_binomial" => Law::of::<beta_binomial::BetaBinomial>(),
+    /// Mean `mu = 1 / (1 + exp(-eta))` and variance `mu (1 - mu) / (1 + phi)`.
+    Beta(phi) = "beta" => Law::of::<beta::Beta>(),
+    /// 0 where a logistic variable about `eta` is below `cut`, 1 above `cut + gap`, or else beta.
+    OrderedBeta(phi, cut, gap) = "ordered_beta"
+        => Law::scalar::<ordered_beta::OrderedBeta>(Zeros::None),
     /// A structural zero, or else a Poisson count.
-    ZeroInflatedPoisson,
+    ZeroInflatedPoisson = "zero_inflated_poisson" => Law::inflated::<Poisson>(),
     /// A structural zero, or else a negative binomial count.
-    ZeroInflatedNegativeBinomial(Dispersion),
+    ZeroInflatedNegativeBinomial(phi) = "zero_inflated_negative_binomial"
+        => Law::inflated::<NegativeBinomial>(),
     /// Zero, or else a Poisson count given that it is positive.
-    HurdlePoisson,
+    HurdlePoisson = "hurdle_poisson" => Law::hurdle::<Truncated<Poisson>>(),
     /// Zero, or else a negative binomial count given that it is positive.
-    HurdleNegativeBinomial(Dispersion),
+    HurdleNegativeBinomial(phi) = "hurdle_negative_binomial"
+        => Law::hurdle::<Truncated<NegativeBinomial>>(),
     /// Zero, or else a beta proportion.
-    HurdleBeta(Dispersion),
+    HurdleBeta(phi) = "hurdle_beta" => Law::hurdle::<beta::Beta>(),
+    /// Zero, or else a gamma response.
+    HurdleGamma(shape) = "hurdle_gamma" => Law::hurdle::<gamma::Gamma>(),
+    /// Zero, or else a log-normal response.
+    HurdleLogNormal(sigma) = "hurdle_lognormal" => Law::hurdle::<gaussian::LogNormal>(),
+    /// Detections in `n_trials` visits. The predictors are the logits of the probabilities that a
+    /// site is occupied, and that a visit to an occupied site detects it.
+    Occupancy = "occupancy" => Law::scalar::<Binomial<links::Logit>>(Zeros::Occupancy),
 }
 
 impl Family {
@@ -104,29 +169,36 @@ impl Family {
     /// The likelihood of `data`, which it copies.
     ///
     /// # Errors
-    /// If lengths differ, a weight is negative, or a response is outside the family's support.
+    /// As [`Distribution::likelihood`].
     pub fn likelihood(self, data: Observations<'_>) -> Result<Arc<dyn Likelihood>> {
-        use {binomial::Binomial, negative_binomial::NegativeBinomial, poisson::Poisson};
-        match self {
-            Self::Gaussian(sigma) => single::<gaussian::Gaussian>(data, &[sigma]),
-            Self::StudentT(sigma, nu) => single::<student_t::StudentT>(data, &[sigma, nu]),
-            Self::LogNormal(sigma) => single::<gaussian::LogNormal>(data, &[sigma]),
-            Self::Poisson => single::<Poisson>(data, &[]),
-            Self::NegativeBinomial(phi) => single::<NegativeBinomial>(data, &[phi]),
-            Self::BinomialLogit => single::<Binomial<links::Logit>>(data, &[]),
-            Self::BinomialProbit => single::<Binomial<links::Probit>>(data, &[]),
-            Self::BinomialCloglog => single::<Binomial<links::Cloglog>>(data, &[]),
-            Self::BetaBinomial(phi) => single::<beta_binomial::BetaBinomial>(data, &[phi]),
-            Self::Gamma(shape) => single::<gamma::Gamma>(data, &[shape]),
-            Self::Beta(phi) => single::<beta::Beta>(data, &[phi]),
-            Self::Weibull(shape) => single::<weibull::Weibull>(data, &[shape]),
-            Self::ZeroInflatedPoisson => inflated::<Poisson>(data, &[]),
-            Self::ZeroInflatedNegativeBinomial(phi) => inflated::<NegativeBinomial>(data, &[phi]),
-            Self::HurdlePoisson => hurdle::<Truncated<Poisson>>(data, &[]),
-            Self::HurdleNegativeBinomial(phi) => {
-                hurdle::<Truncated<NegativeBinomial>>(data, &[phi])
-            }
-            Self::HurdleBeta(phi) => hurdle::<beta::Beta>(data, &[phi]),
-        }
+        self.distribution(&[])?.likelihood(data)
+    }
+
+    /// This family with a predictor, under a log link, for each of the parameters named.
+    ///
+    /// # Errors
+    /// If a name is not a positive parameter, or a prior does not fit its parameter.
+    pub fn distribution(self, predicted: &[&str]) -> Result<Distribution> {
+        let (law, priors) = self.unpacked();
+        Distribution::new(law, priors, predicted)
+    }
+}
+
+impl Distribution {
+    /// The likelihood of `data`, which it copies.
+    ///
+    /// # Errors
+    /// If lengths differ, a weight is negative, a response is outside the family's support, or a
+    /// column is given that the family does not read.
+    pub fn likelihood(&self, data: Observations<'_>) -> Result<Arc<dyn Likelihood>> {
+        data.check(&self.law)?;
+        require!(self.width() <= general::MAX_WIDTH, "too many parameters have a predictor");
+        let censored = self.law.column != Some(Column::Event)
+            && data.event.is_some_and(|event| event.contains(&0.0));
+        let plain = !censored && data.between.is_none() && data.entry.is_none();
+        Ok(match self.law.loops {
+            Some(loops) if plain && self.predicted.is_empty() => loops(data, self.params.clone()),
+            _ => Arc::new(General::new(self.clone(), data)),
+        })
     }
 }

@@ -1,9 +1,14 @@
 //! The negative binomial family: `y` successes and `phi` failures at log odds `eta - ln phi`.
 
-use super::jet::Jet;
-use super::kernel::{Class, Count, Kernel, Row, is_count};
+use super::draws;
+use super::incomplete::incomplete_beta;
+use super::jet::{Jet, Number};
+use super::kernel::{Class, Kernel, Row, Support};
 use super::links::{Link, Logit};
 use super::special::ln_choose;
+use super::truncated::Count;
+use crate::model::Domain;
+use crate::random::Stream;
 
 pub struct NegativeBinomial {
     phi: f64,
@@ -11,15 +16,15 @@ pub struct NegativeBinomial {
 }
 
 impl Kernel for NegativeBinomial {
-    const PARAMETERS: &[&str] = &["phi"];
-    const SUPPORT: &str = "a count";
+    const PARAMETERS: &[(&str, Domain)] = &[("phi", Domain::Positive)];
+    const SUPPORT: Support = Support::Count;
 
     fn at(parameters: &[f64]) -> Self {
         Self { phi: parameters[0], ln_phi: parameters[0].ln() }
     }
 
-    fn row(y: f64, _: f64) -> Option<Row> {
-        is_count(y).then_some([y, 0.0, 0.0])
+    fn row(y: f64, _: f64) -> Row {
+        [y, 0.0, 0.0]
     }
 
     fn class([y, ..]: Row) -> Class {
@@ -32,7 +37,7 @@ impl Kernel for NegativeBinomial {
 
     #[inline(always)]
     fn terms(&self, row: Row, eta: f64) -> Jet {
-        self.tail(row, eta, self.head(eta))
+        self.finish(row, eta, self.head(eta))
     }
 
     #[inline(always)]
@@ -41,8 +46,21 @@ impl Kernel for NegativeBinomial {
     }
 
     #[inline(always)]
-    fn tail(&self, [y, ..]: Row, eta: f64, head: f64) -> Jet {
-        Logit::tail(y, self.phi, eta - self.ln_phi, head)
+    fn finish(&self, [y, ..]: Row, eta: f64, head: f64) -> Jet {
+        Logit::finish(y, self.phi, eta - self.ln_phi, head)
+    }
+
+    fn tails<N: Number>(&self, y: f64, _: f64, eta: N) -> [N; 2] {
+        let [ln_p, ln_q] = Logit::tails(eta + -self.ln_phi);
+        incomplete_beta([self.phi, y + 1.0].map(N::constant), [ln_q, ln_p])
+    }
+
+    fn mean(&self, eta: f64) -> f64 {
+        eta.exp()
+    }
+
+    fn sample(&self, _: f64, eta: f64, rng: &mut Stream) -> f64 {
+        draws::poisson(draws::gamma(self.phi, rng) * (eta - self.ln_phi).exp(), rng)
     }
 }
 

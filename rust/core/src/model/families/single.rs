@@ -1,12 +1,12 @@
 //! The likelihood of a kernel that reads one predictor: vector loops over the units.
 
+use super::Observations;
 use super::jet::Jet;
 use super::kernel::Kernel;
 use super::sum::{RUN, Sum};
-use super::units::Units;
-use super::{Dispersion, Observations};
+use super::units::{Units, check_lengths};
 use crate::Result;
-use crate::model::{Likelihood, hyperparameters_from};
+use crate::model::{Likelihood, Params, hyperparameters_from};
 use crate::simd::vectorised;
 use std::iter::zip;
 use std::sync::Arc;
@@ -17,11 +17,9 @@ struct Single<K> {
 
 hyperparameters_from!([K] Single<K>, units);
 
-pub fn single<K: Kernel>(
-    data: Observations<'_>,
-    priors: &[Dispersion],
-) -> Result<Arc<dyn Likelihood>> {
-    Ok(Arc::new(Single { units: Units::<K>::new(data, priors, false)? }))
+/// The likelihood of `data`, which has been checked.
+pub fn single<K: Kernel>(data: Observations<'_>, params: Params) -> Arc<dyn Likelihood> {
+    Arc::new(Single { units: Units::<K>::new(data, params, false) })
 }
 
 impl<K: Kernel> Single<K> {
@@ -42,13 +40,13 @@ impl<K: Kernel> Single<K> {
         let units = zip(zip(self.units.rows(start), eta), zip(values, out));
         if let Some(weights) = self.units.weights(start) {
             for (((row, &eta), (value, place)), &weight) in zip(units, weights) {
-                let Jet(terms) = kernel.tail(row, eta, *value).times(weight);
+                let Jet(terms) = kernel.finish(row, eta, *value).times(weight);
                 *value = terms[0];
                 write(place, terms);
             }
         } else {
             for ((row, &eta), (value, place)) in units {
-                let Jet(terms) = kernel.tail(row, eta, *value);
+                let Jet(terms) = kernel.finish(row, eta, *value);
                 *value = terms[0];
                 write(place, terms);
             }
@@ -84,6 +82,10 @@ impl<K: Kernel> Likelihood for Single<K> {
         K::QUADRATIC
     }
 
+    fn common_precision(&self, theta: &[f64]) -> Option<f64> {
+        self.units.kernel(theta).common_precision()
+    }
+
     fn constant(&self, theta: &[f64]) -> Result<f64> {
         Ok(self.units.constant(theta))
     }
@@ -95,7 +97,7 @@ impl<K: Kernel> Likelihood for Single<K> {
         slope: &mut [f64],
         curvature: &mut [f64],
     ) -> Result<f64> {
-        self.units.check(1, &[eta.len(), slope.len(), curvature.len()])?;
+        check_lengths(self.units(), &[eta.len(), slope.len(), curvature.len()])?;
         Ok(vectorised!(_ => self.pass(theta, eta, [slope, curvature], |d| (d[1], -d[2]))))
     }
 
@@ -106,13 +108,17 @@ impl<K: Kernel> Likelihood for Single<K> {
         third: &mut [f64],
         fourth: &mut [f64],
     ) -> Result<bool> {
-        self.units.check(1, &[eta.len(), third.len(), fourth.len()])?;
+        check_lengths(self.units(), &[eta.len(), third.len(), fourth.len()])?;
         vectorised!(_ => _ = self.pass(theta, eta, [third, fourth], |d| (d[3], d[4])));
         Ok(true)
     }
 
+    fn subset(&self, units: &[usize]) -> Option<Arc<dyn Likelihood>> {
+        Some(Arc::new(Self { units: self.units.subset(units)? }))
+    }
+
     fn pointwise(&self, theta: &[f64], eta: &[f64], out: &mut [f64]) -> Result<()> {
-        self.units.check(1, &[eta.len(), out.len()])?;
+        check_lengths(self.units(), &[eta.len(), out.len()])?;
         vectorised!(_ => self.run((&self.units.kernel(theta), 0), eta, out, 0..eta.len(), |_, _| ()));
         self.units.add_constants(theta, out);
         Ok(())

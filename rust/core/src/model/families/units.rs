@@ -1,11 +1,11 @@
 //! A family's data and parameters, laid out for passes over the units.
 
+use super::Observations;
 use super::kernel::{Class, Kernel, Row};
 use super::sum::Sum;
-use super::{Dispersion, Observations};
 use crate::Result;
 use crate::error::require;
-use crate::model::{Domain, Param, Params, hyperparameters_from};
+use crate::model::{Params, hyperparameters_from};
 use std::collections::BTreeMap;
 use std::iter::zip;
 use std::marker::PhantomData;
@@ -29,20 +29,10 @@ hyperparameters_from!([K] Units<K>, params);
 
 impl<K: Kernel> Units<K> {
     /// With `zeros_apart`, a response of zero gets a row of zeros and no constant.
-    pub fn new(data: Observations<'_>, priors: &[Dispersion], zeros_apart: bool) -> Result<Self> {
+    pub fn new(data: Observations<'_>, params: Params, zeros_apart: bool) -> Self {
         let n = data.y.len();
-        require!(u32::try_from(n).is_ok(), "{n} responses are more than the limit of 2^32 - 1");
-        for (name, column) in
-            [("n_trials", data.n_trials), ("event", data.event), ("weights", data.weights)]
-        {
-            let length = column.map_or(n, <[f64]>::len);
-            require!(length == n, "{name} has {length} entries for {n} responses");
-        }
-        let param = |(name, d): (&&str, &Dispersion)| {
-            Param::new(name, Domain::Positive, d.prior.clone(), d.init)
-        };
         let mut units = Self {
-            params: Params(K::PARAMETERS.iter().zip(priors).map(param).collect::<Result<_>>()?),
+            params,
             columns: std::array::from_fn(|_| Vec::with_capacity(n)),
             weights: data.weights.map(<[f64]>::to_vec),
             class_of: Vec::with_capacity(n),
@@ -52,25 +42,44 @@ impl<K: Kernel> Units<K> {
         };
         let mut places = BTreeMap::new();
         for (i, &y) in data.y.iter().enumerate() {
-            let weight = units.weight(i);
-            require!((0.0..f64::INFINITY).contains(&weight), "row {i} has a weight of {weight}");
             let (mut row, mut place) = ([0.0; 3], 0);
             if !(zeros_apart && y == 0.0) {
-                let extra = data.n_trials.or(data.event).map_or(1.0, |column| column[i]);
-                let admitted = K::row(y, extra).filter(|_| y.is_finite());
-                require!(admitted.is_some(), "row {i}: the response {y} is not {}", K::SUPPORT);
-                row = admitted.unwrap_or(row);
+                row = K::row(y, data.known(K::COLUMN, i));
                 let class = K::class(row);
                 place = *places.entry(class.map(f64::to_bits)).or_insert_with(|| {
                     units.classes.push((Some(class), 0.0));
                     units.classes.len() - 1
                 });
             }
-            units.classes[place].1 += weight;
+            units.classes[place].1 += data.weight(i);
             units.class_of.push(place as u32);
             units.columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
         }
-        Ok(units)
+        units
+    }
+
+    /// The units at these places, with only the classes that they have.
+    pub fn subset(&self, units: &[usize]) -> Option<Self> {
+        let (mut class_of, mut classes) = (gather(&self.class_of, units)?, vec![(None, 0.0)]);
+        let mut places = BTreeMap::from([(0, 0)]);
+        for (place, &unit) in zip(&mut class_of, units) {
+            let class = self.classes[*place as usize].0;
+            *place = *places.entry(*place).or_insert_with(|| {
+                classes.push((class, 0.0));
+                classes.len() as u32 - 1
+            });
+            classes[*place as usize].1 += self.weight(unit);
+        }
+        let pick = |column: &Vec<f64>| units.iter().map(|&unit| column[unit]).collect();
+        Some(Self {
+            params: self.params.clone(),
+            columns: self.columns.each_ref().map(pick),
+            weights: self.weights.as_ref().map(pick),
+            class_of,
+            classes,
+            fixed_constant: OnceLock::new(),
+            kernel: PhantomData,
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -104,15 +113,6 @@ impl<K: Kernel> Units<K> {
         self.weights.as_ref().map_or(1.0, |weights| weights[i])
     }
 
-    /// Refuses buffers that do not hold `width` values per unit.
-    pub fn check(&self, width: usize, lengths: &[usize]) -> Result<()> {
-        let n = self.len() * width;
-        for &length in lengths {
-            require!(length == n, "the likelihood needs {n} values, and was given {length}");
-        }
-        Ok(())
-    }
-
     fn class_constants(&self, theta: &[f64]) -> impl Iterator<Item = f64> {
         let kernel = self.kernel(theta);
         self.classes.iter().map(move |(class, _)| class.map_or(0.0, |c| kernel.constant(c)))
@@ -137,4 +137,17 @@ impl<K: Kernel> Units<K> {
             *value += self.weight(i) * constants[place as usize];
         }
     }
+}
+
+/// Refuses buffers that do not hold `n` values.
+pub fn check_lengths(n: usize, lengths: &[usize]) -> Result<()> {
+    for &length in lengths {
+        require!(length == n, "the likelihood needs {n} values, and was given {length}");
+    }
+    Ok(())
+}
+
+/// The values at these places, unless one is out of range.
+pub fn gather<T: Copy>(values: &[T], places: &[usize]) -> Option<Vec<T>> {
+    places.iter().map(|&place| values.get(place).copied()).collect()
 }

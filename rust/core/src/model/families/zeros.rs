@@ -1,72 +1,33 @@
-//! Zero-inflated and hurdle likelihoods, built on the kernels of one predictor.
+//! The vector loops of zero-inflated and hurdle likelihoods.
 //!
 //! A unit reads the kernel's `eta`, then `zeta`, the logit of the probability of a structural zero.
 
+use super::Observations;
 use super::jet::Jet;
-use super::kernel::{Class, Count, Kernel, Row};
-use super::links::{ln_any_event, logistic};
+use super::kernel::Kernel;
+use super::links::logistic;
 use super::sum::{RUN, Sum};
-use super::units::Units;
-use super::{Dispersion, Observations};
+use super::units::{Units, check_lengths};
 use crate::Result;
-use crate::elementary::exp;
-use crate::model::{Likelihood, hyperparameters_from};
+use crate::model::{Likelihood, Params, hyperparameters_from};
 use crate::simd::vectorised;
 use std::iter::zip;
 use std::sync::Arc;
 
-/// A count given that it is positive.
-pub struct Truncated<K>(K);
-
-impl<K: Count> Kernel for Truncated<K> {
-    const PARAMETERS: &[&str] = K::PARAMETERS;
-    const SUPPORT: &str = K::SUPPORT;
-
-    fn at(parameters: &[f64]) -> Self {
-        Self(K::at(parameters))
-    }
-
-    fn row(y: f64, extra: f64) -> Option<Row> {
-        K::row(y, extra)
-    }
-
-    fn class(row: Row) -> Class {
-        K::class(row)
-    }
-
-    fn constant(&self, class: Class) -> f64 {
-        self.0.constant(class)
-    }
-
-    #[inline(always)]
-    fn terms(&self, row: Row, eta: f64) -> Jet {
-        let ln_hazard = self.0.ln_hazard(eta);
-        self.0.terms(row, eta)
-            - ln_any_event(ln_hazard.value(), exp(ln_hazard.value())).of(ln_hazard)
-    }
-}
-
-/// `INFLATED` says whether the kernel too gives zeros.
+/// `INFLATED` says whether the kernel too gives zeros. If so, a row of zeros must stand for that
+/// response, and have no constant.
 struct Zeros<K, const INFLATED: bool> {
     units: Units<K>,
 }
 
 hyperparameters_from!([K, const INFLATED: bool] Zeros<K, INFLATED>, units);
 
-/// A structural zero, or else a count that may be zero too.
-pub fn inflated<K: Count>(
+/// The likelihood of `data`, which has been checked.
+pub fn zeros<K: Kernel, const INFLATED: bool>(
     data: Observations<'_>,
-    priors: &[Dispersion],
-) -> Result<Arc<dyn Likelihood>> {
-    Ok(Arc::new(Zeros::<K, true> { units: Units::new(data, priors, true)? }))
-}
-
-/// A structural zero, or else a response that cannot be zero.
-pub fn hurdle<K: Kernel>(
-    data: Observations<'_>,
-    priors: &[Dispersion],
-) -> Result<Arc<dyn Likelihood>> {
-    Ok(Arc::new(Zeros::<K, false> { units: Units::new(data, priors, true)? }))
+    params: Params,
+) -> Arc<dyn Likelihood> {
+    Arc::new(Zeros::<K, INFLATED> { units: Units::new(data, params, true) })
 }
 
 /// A log density, its gradient in `(eta, zeta)`, and minus its Hessian's upper triangle.
@@ -133,8 +94,8 @@ impl<K: Kernel, const INFLATED: bool> Likelihood for Zeros<K, INFLATED> {
         slope: &mut [f64],
         curvature: &mut [f64],
     ) -> Result<f64> {
-        self.units.check(2, &[eta.len(), slope.len()])?;
-        self.units.check(4, &[curvature.len()])?;
+        check_lengths(2 * self.units(), &[eta.len(), slope.len()])?;
+        check_lengths(4 * self.units(), &[curvature.len()])?;
         let (slope, curvature) = (slope.as_chunks_mut().0, curvature.as_chunks_mut().0);
         let (kernel, mut sum, mut values) = (self.units.kernel(theta), Sum::default(), [0.0; RUN]);
         for start in (0..self.units.len()).step_by(RUN) {
@@ -151,9 +112,13 @@ impl<K: Kernel, const INFLATED: bool> Likelihood for Zeros<K, INFLATED> {
         Ok(sum.total())
     }
 
+    fn subset(&self, units: &[usize]) -> Option<Arc<dyn Likelihood>> {
+        Some(Arc::new(Self { units: self.units.subset(units)? }))
+    }
+
     fn pointwise(&self, theta: &[f64], eta: &[f64], out: &mut [f64]) -> Result<()> {
-        self.units.check(2, &[eta.len()])?;
-        self.units.check(1, &[out.len()])?;
+        check_lengths(2 * self.units(), &[eta.len()])?;
+        check_lengths(self.units(), &[out.len()])?;
         let kernel = self.units.kernel(theta);
         for (run, out) in out.chunks_mut(RUN).enumerate() {
             vectorised!(_ => self.run((&kernel, run * RUN), eta, out.iter_mut(), |value, t| *value = t[0]));
