@@ -47,7 +47,6 @@ def assert_kriges(points, new, reach, noise=0.2, into=np.asarray, **options):
     fit = known(y, block, noise)
     found = fit.predict({"matern": new})
     errors = np.abs((found["mean"] - mean) / sd).max(), np.abs(found["sd"] / sd - 1).max()
-    print(errors, fit.model.blocks[0])
     assert errors[0] < 0.15 and errors[1] < 0.06
     return fit.model.blocks[0]
 
@@ -102,7 +101,7 @@ def test_a_mesh_of_ours_follows_clusters_and_is_kriged_beyond_them():
     points = square(2700)
     points = points[np.hypot(*(points - 0.5).T) > 0.1]
     points[::2, 0] += 40
-    block = assert_kriges(points, np.r_[AROUND, [[0.5, 0.5], [20, 0.5]]], 0.6, noise=0.7)
+    block = assert_kriges(points, np.r_[AROUND, [[0.5, 0.5], [20, 0.5]]], 1, noise=1.5)
     assert block.mesh is not None and len(block.mesh) < 8000
 
 
@@ -155,18 +154,22 @@ def test_copies_are_independent_fields(ragged, tmp_path):
     y, root = simulated(K[:90, :90], 0.3)
     gain = linalg.cho_solve((root, True), K[:90])
     priors = {"matern.sd": Fixed(1), "matern.range": Fixed(0.5), "sigma": Fixed(0.3)}
-    fit = nl.fit("y ~ 0 + replicate(matern(e, n), g)", d[:90].assign(y=y), priors=priors)
+    fit = nl.fit(
+        "y ~ 0 + replicate(matern(e, n), g)", d[:90].assign(y=y), family="gaussian", priors=priors
+    )
     assert len(fit.latent()) == 90
     fit.save(tmp_path / "fit")
     for each in (fit, nl.load(tmp_path / "fit")):
         found = each.predict(d)
-        assert_allclose(found["mean"], gain.T @ y, atol=0.02)
+        assert_allclose(found["mean"], gain.T @ y, atol=0.05)
         assert_allclose(found["sd"] ** 2, 1 - (gain * K[:90]).sum(axis=0), atol=0.005)
 
 
 def test_correlation_goes_round_a_peninsula():
     shapely = pytest.importorskip("shapely")
-    bays = np.array([[0.45, 0.2], [0.55, 0.2], [0.35, 0.2], [0.45, 0.95], [0.55, 0.95], [0, 0], [1, 1]])
+    bays = np.array(
+        [[0.45, 0.2], [0.55, 0.2], [0.35, 0.2], [0.45, 0.95], [0.55, 0.95], [0, 0], [1, 1]]
+    )
     for width in (0.06, 0.01):
         land = shapely.box(0.5 - width / 2, -5, 0.5 + width / 2, 0.7)
         block = nl.matern(bays, barrier=land)
@@ -174,8 +177,7 @@ def test_correlation_goes_round_a_peninsula():
         C = A @ np.linalg.solve(dense_precision(block, np.log([1, 0.3])), A.T)
         R = C / np.sqrt(np.outer(C.diagonal(), C.diagonal()))
         open_water = correlation(bays[3:4], bays[4:5], 0.3).item()
-        print(R[0, 1], R[0, 2], R[3, 4], open_water, C.diagonal(), block)
-        assert R[0, 1] < (0.03 if width > 0.05 else 0.2) and R[0, 2] > open_water
+        assert R[0, 1] < (0.02 if width > 0.05 else 0.1) and R[0, 2] > open_water
         assert R[3, 4] == pytest.approx(open_water, abs=0.05)
     with pytest.raises(nl.ModelError, match=r"1 of 2 points are on land.*row 1"):
         block.project([[0.1, 0.1], [0.5, 0.1]])

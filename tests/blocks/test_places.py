@@ -20,7 +20,7 @@ GLOBE = MAP.to_crs(4326).assign(lon=lambda g: g.geometry.x, lat=lambda g: g.geom
 
 def fit(term, data, reach):
     priors = {"matern.range": Fixed(reach), "matern.sd": Fixed(1), "sigma": Fixed(0.2)}
-    return nl.fit(f"y ~ {term}", data, priors=priors)
+    return nl.fit(f"y ~ {term}", data, family="gaussian", priors=priors)
 
 
 def means(fitted, newdata=None):

@@ -118,11 +118,15 @@ fn triangulate<'py>(
     max_edge: f64,
     cutoff: Option<f64>,
     buffer: f64,
+    shores: Vec<Floats<'py>>,
 ) -> PyResult<(Array<'py, f64>, Array<'py, usize>)> {
     let (py, points) = (points.py(), grouped(points));
     let rings: Vec<_> = boundary.into_iter().map(grouped).collect();
+    let shores: Vec<_> = shores.into_iter().map(grouped).collect();
     let options = blocks::MeshOptions { max_edge, cutoff, buffer };
-    let mesh = py.detach(|| blocks::Mesh::around(&points, &rings, options)).map_err(raise)?;
+    let mesh = py
+        .detach(|| blocks::Mesh::along_shores(&points, &rings, &shores, options))
+        .map_err(raise)?;
     let (vertices, triangles) = (mesh.vertices().as_flattened(), mesh.triangles().as_flattened());
     Ok((PyArray1::from_slice(py, vertices), PyArray1::from_slice(py, triangles)))
 }

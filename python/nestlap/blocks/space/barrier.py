@@ -1,8 +1,8 @@
 """Land that correlation must go round (Bakka et al., 2019)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,20 +50,19 @@ class Barrier(Saved):
         centres = mesh.vertices[mesh.triangles].mean(axis=1)
         return np.where(_inside(self.land, centres), self.share, 1.0)
 
-    def seeds(self, lattice: Floats, spacing: float) -> Floats:
-        """Vertices along the shore, and those of a lattice that are at sea or just inland."""
+    def simplified(self, spacing: float) -> Self:
+        """This barrier in as much detail as vertices so far apart can hold."""
+        return replace(self, wkb=self.land.simplify(_DETAIL * spacing).wkb_hex)
+
+    def fitted_to(self, lattice: Floats, spacing: float) -> tuple[Floats, list[Floats]]:
+        """The lattice's vertices that are at sea or just inland, and the shores among them."""
         library = shapely("barrier")
-        low, high = lattice.min(axis=0), lattice.max(axis=0)
-        margin = (_INLAND + 1) * spacing
-        land = self.land.intersection(library.box(*(low - margin), *(high + margin)))
-        if not land.area:
-            return lattice
-        land = land.simplify(_DETAIL * spacing)
-        shore = library.boundary(library.get_parts(land))
-        corners = library.get_coordinates(library.segmentize(shore, spacing))
-        unused = [land.buffer(-_INLAND * spacing), *library.buffer(shore, _CLEAR * spacing)]
+        box = library.box(*(lattice.min(axis=0) - spacing), *(lattice.max(axis=0) + spacing))
+        land = self.land.intersection(box)
+        rings = library.get_rings(library.get_parts(land))
+        unused = [land.buffer(-_INLAND * spacing), *library.buffer(rings, _CLEAR * spacing)]
         kept = lattice[~_inside(library.union_all(unused), lattice)]
-        return np.concatenate([corners[((corners >= low) & (corners <= high)).all(axis=1)], kept])
+        return kept, [library.get_coordinates(r) for r in library.segmentize(rings, spacing)]
 
 
 def _inside(shape: Any, points: Floats) -> Any:

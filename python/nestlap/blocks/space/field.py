@@ -35,7 +35,7 @@ class Matern(BuiltIn):
     """A field with a level for each distinct point, or for each vertex of `mesh` if it has one."""
 
     saved_as = "block.matern"
-    saved_fields = "points mesh coordinates nu anisotropy barrier neighbours kriged"
+    saved_fields = "points mesh coordinates nu anisotropy barrier shares neighbours kriged"
 
     kind = "matern"
     discretised = True
@@ -46,6 +46,8 @@ class Matern(BuiltIn):
     nu = 1.0
     anisotropy: Anisotropy | None = None
     barrier: Barrier | None = None
+    shares: Floats | None = None
+    """The share of the range in each triangle, if there is a barrier."""
     neighbours = 0
     """How many others each site is conditioned on, if there is no mesh."""
     kriged = False
@@ -71,6 +73,8 @@ class Matern(BuiltIn):
         self._survey()
         if self.ours and not self.layout.extent:
             raise ModelError(f"{self.term}: all the points are at one place. Give two or more.")
+        if self.barrier is not None and self.mesh is not None:
+            self.shares = self.barrier.shares(self.mesh)
         self._hold(self._first_edge() if self.ours else 0.0)
 
     def _survey(self) -> None:
@@ -85,7 +89,8 @@ class Matern(BuiltIn):
         rows = self._located()
         if self.ours:
             with naming(self.term):
-                self.edge, self.mesh = edge, self.layout.mesh(edge, self.barrier) if edge else None
+                made = self.layout.mesh(edge, self.barrier) if edge else (None, None)
+            self.edge, (self.mesh, self.shares) = edge, made
         self.support = AtSites(rows) if self.mesh is None else OnMesh(self.mesh, rows, self.term)
         self.levels = pd.RangeIndex(len(self.support.nodes), name=self.support.level)
         if self.ours and self.mesh is None:
@@ -147,7 +152,7 @@ class Matern(BuiltIn):
 
     def _field(self) -> _core.Block:
         if (mesh := self.mesh) is not None:
-            shares = self.barrier.shares(mesh) if self.barrier else np.ones(len(mesh.triangles))
+            shares = np.ones(len(mesh.triangles)) if self.shares is None else self.shares
             return _core.matern(mesh.core, mesh.buffered, shares, *self._specs())
         stretch = self.anisotropy.sd if self.anisotropy else None
         options = self.nu, self.neighbours, self._guess(), self._specs(), stretch
@@ -245,7 +250,7 @@ class Matern(BuiltIn):
         most = resolution.vertex_budget(self.n_copies, self.linked)[1]
         if self.barrier is not None:
             return max(edge, self.layout.edge_for(most, self.barrier))
-        vertices = len(self.layout.lattice(edge, None))
+        vertices = len(self.layout.lattice(edge))
         if resolution.sites_are_cheaper(len(self.layout.sites), vertices, most):
             return 0.0
         return edge if vertices <= most else max(edge, self.layout.edge_for(most, None))

@@ -1,5 +1,6 @@
 """Triangular meshes in the plane."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -145,6 +146,19 @@ def mesh(
         _length(cutoff, "cutoff"),
         extent / 2 if buffer is None else _length(buffer, "buffer") or 0.0,
     )
+    return triangulated(points, rings, *lengths)
+
+
+def triangulated(
+    points: Floats,
+    rings: Sequence[Floats],
+    max_edge: float,
+    cutoff: float | None,
+    buffer: float,
+    shores: Sequence[Floats] = (),
+) -> Mesh:
+    """The mesh for checked arguments. Its edges also follow the rings `shores`."""
+    boundary, lines = ([ring.ravel() for ring in each] for each in (rings, shores))
     with naming("mesh"):
-        flat, corners = _core.triangulate(points.ravel(), [r.ravel() for r in rings], *lengths)
-    return Mesh(flat.reshape(-1, 2), corners.view(np.intp).reshape(-1, 3), lengths[2] > 0)
+        flat, corners = _core.triangulate(points.ravel(), boundary, max_edge, cutoff, buffer, lines)
+    return Mesh(flat.reshape(-1, 2), corners.view(np.intp).reshape(-1, 3), buffer > 0)

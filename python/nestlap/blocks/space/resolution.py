@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from nestlap._types import Floats
-from nestlap.blocks.space import meshes
 from nestlap.blocks.space.barrier import Barrier
 from nestlap.blocks.space.coordinates import diameter, distinct, neighbourhood
+from nestlap.blocks.space.meshes import Mesh, triangulated
 
 _EXACT, _ALWAYS_EXACT = 512, 128
 """The most sites that are held exactly: in a single field, and in each of many linked copies."""
@@ -32,7 +32,8 @@ _SPACING = 0.8
 """The distance between a lattice's vertices, as a share of the longest edge that is asked for."""
 _AROUND_BARRIER = 0.2
 """With a barrier the mesh is fine over the data's box, and for this share of their extent more."""
-_RISE = np.sqrt(0.75)
+_STEPS = np.array([[1, 0], [0.5, np.sqrt(0.75)]])
+"""The two steps that make up a lattice of equilateral triangles."""
 
 
 def neighbours(counts: list[int], nu: float, linked: int) -> int:
@@ -97,15 +98,9 @@ class Layout:
         information = np.pi / 2 * (signal * reach) ** 2 * rows / area
         return float(reach / max(5 * (1 + information) ** 0.25, 7.5))
 
-    def lattice(self, edge: float, barrier: Barrier | None) -> Floats:
+    def lattice(self, edge: float) -> Floats:
         """The vertices of equilateral triangles near the sites. Empty space costs little."""
-        spacing, origin = _SPACING * edge, self.sites[:, :2].min(axis=0)
-        basis = spacing * np.array([[1, 0], [0.5, _RISE]])
-        if barrier is not None:
-            low, high = origin - (pad := _AROUND_BARRIER * self.extent), self.sites.max(axis=0)
-            across, up = np.ceil((high[:2] + pad - low) / basis.diagonal()).astype(int) + 1
-            i, j = np.indices((across, up)).reshape(2, -1)
-            return barrier.seeds(low + np.column_stack([i - j // 2, j]) @ basis, spacing)
+        origin, basis = self.sites[:, :2].min(axis=0), _SPACING * edge * _STEPS
         # Rounding first makes ties fall the same way in any unit of length.
         cells = distinct(((self.sites[:, :2] - origin) @ np.linalg.inv(basis)).round(6).round())[0]
         ring = np.array([[0, 0], [1, 0], [0, 1], [-1, 1], [-1, 0], [0, -1], [1, -1]])
@@ -113,19 +108,32 @@ class Layout:
             cells = distinct((cells[:, None] + ring).reshape(-1, 2))[0]
         return np.asarray(origin + cells @ basis)
 
+    def _box(self) -> tuple[Floats, Floats]:
+        """The lowest corner and the sides of the part that is fine if there is a barrier."""
+        margin, sites = _AROUND_BARRIER * self.extent, self.sites[:, :2]
+        return sites.min(axis=0) - margin, np.ptp(sites, axis=0) + 2 * margin
+
     def edge_for(self, vertices: int, barrier: Barrier | None) -> float:
         """About the shortest edge whose lattice has no more than that many vertices."""
+        if barrier is not None:
+            return float(np.sqrt(self._box()[1].prod() / (_STEPS[1, 1] * vertices)) / _SPACING)
         edge = self.extent / np.sqrt(vertices)
-        if barrier is None:
-            for _ in range(12):
-                if (share := len(self.lattice(edge, None)) / vertices) > 0.7:
-                    break
-                edge *= max(np.sqrt(share), 0.25)
-            return float(edge)
-        area = (np.ptp(self.sites[:, :2], axis=0) + 2 * _AROUND_BARRIER * self.extent).prod()
-        return float(np.sqrt(area / (_RISE * vertices)) / _SPACING)
+        for _ in range(12):
+            if (share := len(self.lattice(edge)) / vertices) > 0.7:
+                break
+            edge *= max(np.sqrt(share), 0.25)
+        return float(edge)
 
-    def mesh(self, edge: float, barrier: Barrier | None) -> meshes.Mesh:
-        """The lattice, in triangles that grow away from it."""
-        coarse = max(self.extent / 8, 2 * edge)
-        return meshes.mesh(self.lattice(edge, barrier), max_edge=coarse, cutoff=edge / 10)
+    def mesh(self, edge: float, barrier: Barrier | None) -> tuple[Mesh, Floats | None]:
+        """A lattice, in triangles that grow away from it, and any barrier's share in each."""
+        lengths = max(self.extent / 8, 2 * edge), edge / 20, self.extent / 2
+        if barrier is None:
+            return triangulated(self.lattice(edge), [], *lengths), None
+        (low, sides), spacing = self._box(), _SPACING * edge
+        counts = np.ceil(sides / (spacing * _STEPS.diagonal())).astype(int) + 1
+        i, j = np.indices(tuple(counts)).reshape(2, -1)
+        lattice = low + spacing * np.column_stack([i - j // 2, j]) @ _STEPS
+        barrier = barrier.simplified(spacing)
+        kept, shores = barrier.fitted_to(lattice, spacing)
+        mesh = triangulated(np.concatenate([kept, *shores]), [], *lengths, shores)
+        return mesh, barrier.shares(mesh)

@@ -14,7 +14,7 @@ from nestlap.blocks._matrices import picking
 from nestlap.blocks.space.coordinates import distinct
 from nestlap.blocks.space.meshes import Mesh
 
-_STILL_FINE = 1.5
+_STILL_FINE = 1.25
 """A triangle is fine if its edges are within this many times the longest among the data."""
 
 
@@ -92,17 +92,18 @@ class OnMesh:
         """The longest edge of each fitted row's triangle."""
         return self.mesh.longest_edges(self.corners)
 
-    def _fine(self, corners: Ints) -> Ints:
-        return np.flatnonzero(self.mesh.longest_edges(corners) <= _STILL_FINE * self.edges.max())
-
     def direct(self, rows: Located) -> tuple[Ints, sparse.csr_array]:
         """The new rows that are in a fine triangle, and how they read the field."""
         corners, weights = self.mesh.find(rows.points[:, :2])
-        known = self._fine(corners)
-        known = known[~np.isnan(weights[known, 0])]
+        known = np.flatnonzero(
+            np.isin(corners, self.reliable).all(axis=1) & ~np.isnan(weights[:, 0])
+        )
         return known, picking(corners[known], len(self.mesh), weights[known])
 
     @cached_property
     def reliable(self) -> Ints:
-        """The nodes from which other places are kriged."""
-        return np.unique(self.mesh.triangles[self._fine(self.mesh.triangles)])
+        """The nodes that are read, or kriged from: those that touch no coarse triangle."""
+        triangles, fine = self.mesh.triangles, np.ones(len(self.mesh), bool)
+        fine[triangles[self.mesh.longest_edges(triangles) > _STILL_FINE * self.edges.max()]] = False
+        fine[self.corners] = True
+        return np.flatnonzero(fine)

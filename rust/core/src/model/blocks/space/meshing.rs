@@ -32,7 +32,17 @@ impl Mesh {
     /// A mesh that is fine inside the `boundary` rings or, with none, over the points' convex hull.
     /// Neither the order of the points nor the unit of length changes it.
     pub fn around(points: &[Point], boundary: &[Vec<Point>], options: MeshOptions) -> Result<Self> {
-        let all = || points.iter().chain(boundary.iter().flatten());
+        Self::along_shores(points, boundary, &[], options)
+    }
+
+    /// The same, with edges that also follow the rings `shores`, which must lie within the mesh.
+    pub fn along_shores(
+        points: &[Point],
+        boundary: &[Vec<Point>],
+        shores: &[Vec<Point>],
+        options: MeshOptions,
+    ) -> Result<Self> {
+        let all = || points.iter().chain(boundary.iter().chain(shores).flatten());
         require!(all().flatten().all(|x| x.is_finite()), "the coordinates must be finite");
         let (origin, far) = corners(all());
         let size = f64::max(length(minus(far, origin)), options.max_edge);
@@ -53,7 +63,8 @@ impl Mesh {
             [] => vec![outline(&points, 1.5 * options.max_edge)],
             rings => rings.iter().map(|ring| unit(ring)).collect(),
         };
-        let (vertices, triangles) = triangulate(&points, &zone, options)?;
+        let shores: Vec<_> = shores.iter().map(|ring| unit(ring)).collect();
+        let (vertices, triangles) = triangulate(&points, &zone, &shores, options)?;
         let restored = |v: &Point| [origin[0] + size * v[0], origin[1] + size * v[1]];
         Self::new(vertices.iter().map(restored).collect(), triangles)
     }
@@ -62,6 +73,7 @@ impl Mesh {
 fn triangulate(
     points: &[Point],
     zone: &[Vec<Point>],
+    shores: &[Vec<Point>],
     MeshOptions { max_edge, cutoff, buffer }: MeshOptions,
 ) -> Result<(Vec<Point>, Vec<[usize; 3]>)> {
     let (spacing, most) = (SPACING * max_edge, Mesh::LARGEST);
@@ -74,6 +86,7 @@ fn triangulate(
 
     // Seeds keep their distance from a boundary that the mesh must follow.
     let mut seeds: Vec<Point> = if buffer > 0.0 { vec![] } else { traced(spacing / 8.0).collect() };
+    seeds.extend(shores.iter().flatten());
     let unused = seeds.len();
     if let Some(cutoff) = cutoff {
         add_spaced(&mut seeds, points.iter().copied(), cutoff);
@@ -93,7 +106,7 @@ fn triangulate(
     let frame = outline(&[rings.concat(), points.to_vec()].concat(), 1.0 + buffer);
     let seeds = seeds[unused..].iter().chain(&frame).map(|&p| p.into()).collect();
     let mut cdt = Cdt::bulk_load_cdt(seeds, Vec::new()).map_err(failed)?;
-    for (a, b) in rings.iter().flat_map(|ring| edges(ring)) {
+    for (a, b) in rings.iter().chain(shores).flat_map(|ring| edges(ring)) {
         let from = cdt.insert(a.into()).map_err(failed)?;
         let to = cdt.insert(b.into()).map_err(failed)?;
         require!(cdt.can_add_constraint(from, to), "the boundary crosses itself; untangle it");
@@ -116,7 +129,11 @@ fn triangulate(
         extra.into_iter().try_for_each(|p| cdt.insert(p.into()).map(drop)).map_err(failed)?;
         if cdt.num_vertices() == before {
             let mut outside = vec![false; cdt.num_all_faces()];
-            result.excluded_faces.iter().for_each(|face| outside[face.index()] = true);
+            // The land within a shore counts as a hole, and is left unrefined, but it is kept.
+            for &face in &result.excluded_faces {
+                let centre = cdt.face(face).center().into();
+                outside[face.index()] = shores.is_empty() || !inside(&rings, centre);
+            }
             let (mut vertices, mut number) = (Vec::new(), vec![None; before]);
             let mut numbered = |v: spade::handles::VertexHandle<'_, _, _, _, _>| {
                 *number[v.index()].get_or_insert_with(|| {

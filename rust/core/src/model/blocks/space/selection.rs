@@ -2,7 +2,12 @@
 
 use super::Site;
 use super::correlation::{Correlation, JITTER};
+use super::neighbours::squared_distance;
 use crate::simd::vectorised;
+
+/// The range is taken to be long enough to bring the nearest point this close, in units of
+/// `1 / kappa`. Otherwise a distant place would take too few points for a longer range.
+const NEAREST: f64 = 0.4;
 
 /// Takes points out of a `pool`, each time the one that most reduces the variance at `place`. It
 /// stops at `most` of them, or when the best would remove less than the share `least_gain`.
@@ -12,7 +17,11 @@ pub(super) fn informative(
     pool: &[usize],
     (most, least_gain): (usize, f64),
 ) -> Vec<usize> {
-    let (n, pooled): (_, Vec<Site>) = (pool.len(), pool.iter().map(|&i| points[i]).collect());
+    let gaps = pool.iter().map(|&i| squared_distance(place, &points[i]));
+    let shrink = (NEAREST / gaps.fold(f64::INFINITY, f64::min).sqrt()).min(1.0);
+    let shrunk = |point: &Site| point.map(|x| x * shrink);
+    let pooled: Vec<Site> = pool.iter().map(|&i| shrunk(&points[i])).collect();
+    let (n, place) = (pool.len(), &shrunk(place));
     // Variances, and covariances with the place, given the points taken so far.
     let (mut left, mut variances) = (1.0 + JITTER, vec![1.0 + JITTER; n]);
     let mut covariances: Vec<f64> = pooled.iter().map(|p| table.between(place, p)).collect();
