@@ -140,7 +140,9 @@ def results(fit, new=None):
     if not fit.model.arms[0].parts[0].formula:
         new = {"X": new[["x"]], fit.model.blocks[0].name: (new.t, new.site)}
     tables = {"summary": fit.summary()}
-    tables |= {f"latent {block.name}": fit.latent(block.name)[:4] for block in fit.model.blocks}
+    tables |= {
+        f"latent {block.name}": fit.latent(block.name).iloc[:4] for block in fit.model.blocks
+    }
     tables |= {f"new {arm.name}": fit.predict(new, "link", arm=arm.name) for arm in fit.model.arms}
     return {name: [list(map(str, t.index)), t.to_numpy().tolist()] for name, t in tables.items()}
 

@@ -8,7 +8,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, ClassVar, NoReturn, Self
 
+import numpy as np
+
+from nestlap._types import Floats
 from nestlap.errors import ModelError
+
+_TOLERANCE = 1e-5
+"""That of a fingerprint: relative, and wide enough for a function in single precision."""
 
 
 class Refusal(Exception):
@@ -98,6 +104,14 @@ class Absent:
             f"This needs the functions of {self.owner!r}, and a saved fit holds no code. Supply "
             f"that block or family again: nl.load(path, context={{{self.owner!r}: ...}})."
         )
+
+
+def agrees(saved: Floats, values: Floats, sizes: Floats) -> bool:
+    """Whether a user's functions gave the saved numbers, but for rounding in terms of `sizes`."""
+    finite = np.isfinite(saved)
+    return np.array_equal(finite, np.isfinite(values)) and bool(
+        (np.abs(values[finite] - saved[finite]) <= _TOLERANCE * sizes[finite]).all()
+    )
 
 
 def not_as_saved(name: str, difference: str) -> Refusal:

@@ -82,6 +82,22 @@ def test_a_closure_is_known_by_its_values(path):
             nl.load(path, {"tgmrf": other})
 
 
+def test_a_custom_family_is_known_by_its_values(path):
+    def family(power):
+        def f(y, eta, theta):
+            precision = np.exp(power * theta[0])
+            gap = y - eta
+            return (np.log(precision) - precision * gap**2) / 2, precision * gap, -precision
+
+        return nl.families.custom(f, init=[0.0], prior=lambda t: -t @ t, link="identity")
+
+    fit = nl.laplace(nl.Model([1, 4, 2, 7], np.ones((4, 1)), family=family(1)))
+    fit.save(path)
+    assert nl.load(path, {"custom": family(1)}).predict().equals(fit.predict())
+    with pytest.raises(nl.ModelError, match="differs from the saved one in its log-likelihood"):
+        nl.load(path, {"custom": family(2)})
+
+
 def test_a_loaded_fit_runs_no_chains(path, monkeypatch):
     fit = saved_fits.areal(mode="exact", n_iter=700, warmup=100, chains=2)
     draws = fit.posterior

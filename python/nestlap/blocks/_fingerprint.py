@@ -7,9 +7,6 @@ from nestlap import _core
 from nestlap._types import Floats
 from nestlap.errors import FitError
 
-_TOLERANCE = 1e-5
-"""Relative, and wide enough for a function that works in single precision."""
-
 
 def probe(block: _core.Block) -> tuple[Floats, Floats]:
     """`Q v` for a fixed `v`, the mean's pull and the log prior at two thetas; and their sizes.
@@ -35,11 +32,3 @@ def _at(block: _core.Block, theta: Floats) -> Floats:
     Q, v = sparse.csr_array((entries, rows, starts), (n, n)), 2 + np.cos(np.arange(n) ** 2 % 1009)
     largest = np.full(n, np.abs(np.nan_to_num(pull)).max())
     return np.array([np.r_[Q @ v, pull, prior], np.r_[abs(Q) @ v, largest, 1 + abs(prior)]])
-
-
-def agrees(saved: Floats, values: Floats, sizes: Floats) -> bool:
-    """Whether a probe gave the saved numbers."""
-    finite = np.isfinite(saved)
-    return np.array_equal(finite, np.isfinite(values)) and bool(
-        (np.abs(values[finite] - saved[finite]) <= _TOLERANCE * sizes[finite]).all()
-    )

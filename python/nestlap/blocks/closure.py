@@ -16,7 +16,7 @@ from scipy import sparse
 
 from nestlap import _columns, _core
 from nestlap._axes import named_axes
-from nestlap._records import Absent, not_as_saved
+from nestlap._records import Absent, agrees, not_as_saved
 from nestlap._types import Floats, Ints
 from nestlap.blocks import _arguments, _fingerprint, _outputs
 from nestlap.blocks._null_space import null_vectors
@@ -181,9 +181,7 @@ class ClosureBlock(Block):
         if shapes[0] != shapes[1]:
             raise not_as_saved(self.name, "hyperparameters, size or graph")
         block = given._changed(**super().record())
-        if self.fingerprint is not None and not _fingerprint.agrees(
-            self.fingerprint, *block._probed()
-        ):
+        if self.fingerprint is not None and not agrees(self.fingerprint, *block._probed()):
             raise not_as_saved(self.name, "Q, mu or prior")
         return block
 

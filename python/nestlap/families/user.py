@@ -1,7 +1,7 @@
 """A likelihood written in Python."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NoReturn, Self
 
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from nestlap import _core
 from nestlap._axes import named_axes
-from nestlap._records import Absent, not_as_saved
+from nestlap._records import Absent, agrees, not_as_saved
 from nestlap._types import Floats, Ints
 from nestlap.errors import ModelError
 from nestlap.families.base import Family, Scale
@@ -98,6 +98,8 @@ class Custom(Family):
     _mean: Callable[..., Any] | None = None
     _sample: Callable[..., Any] | None = None
     _cdf: Callable[..., Any] | None = None
+    fingerprint: dict[str, Floats] | None = field(default=None, repr=False, compare=False)
+    """Some `y`, `eta` and `thetas`, and the `values` of `f` and the prior there."""
 
     _max_dimensions = 2
     saved_as = "family.user"
@@ -110,7 +112,11 @@ class Custom(Family):
     def record(self) -> dict[str, Any]:
         """All but the functions, of which it has the names."""
         plain = {name: getattr(self, name) for name in ("name", "axes", "parts", "discrete")}
-        return plain | {"link": self._link, "functions": self.functions}
+        return plain | {
+            "link": self._link,
+            "functions": self.functions,
+            "fingerprint": self.fingerprint,
+        }
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -124,7 +130,18 @@ class Custom(Family):
             return self
         if (list(given.priors()), given.parts) != (list(self.priors()), self.parts):
             raise not_as_saved(self.name, "hyperparameters or parts")
+        if saved := self.fingerprint:
+            values = given._probed(saved["y"], saved["eta"], saved["thetas"])
+            if not agrees(saved["values"], values, 1 + np.abs(values)):
+                raise not_as_saved(self.name, "log-likelihood or prior")
         return replace(self, **{own: getattr(given, own) for own in _FUNCTIONS.values()})
+
+    def _probed(self, y: Floats, eta: Floats, thetas: Floats) -> Floats:
+        """At each theta, the log-likelihood of every unit and then the log prior."""
+        units = _locked(Response(y))
+        return np.array(
+            [np.append(self._terms(units, eta.copy(), t)[0], self._log_prior(t)) for t in thetas]
+        )
 
     @property
     def link(self) -> str:
@@ -215,7 +232,8 @@ class Custom(Family):
         for theta in self._trial_thetas():
             terms = partial(self._terms, observed, theta=theta)
             check_derivatives(self.name, terms, eta, dict(zip(self.parts, spreads, strict=True)))
-        return self
+        at = {"y": observed.y, "eta": eta, "thetas": np.array(self._trial_thetas())}
+        return replace(self, fingerprint=at | {"values": self._probed(**at)})
 
     def _trial_thetas(self) -> list[Floats]:
         """The start, and a point near it that exposes a lost factor such as `exp(0)`."""
