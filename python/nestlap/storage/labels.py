@@ -83,7 +83,8 @@ def _index(values: Any, dtype: str | None, name: Any) -> Any:
 
 def _time_index(values: Any, zone: Any, frequency: str | None, name: Any) -> Any:
     index: Any = pd.Index(values, name=name)
-    index = index if zone is None else index.tz_localize("UTC").tz_convert(zone)
+    if zone is not None:  # Given a name, each release of pandas makes its own kind of zone.
+        index = index.tz_localize("UTC").tz_convert(getattr(zone, "key", zone))
     try:
         return type(index)(index, freq=frequency) if frequency else index
     except ValueError:  # The text of a frequency with holidays does not describe it.
