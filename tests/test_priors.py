@@ -32,6 +32,9 @@ def mass_below(core, x):
     [
         ("sd", p.Exponential(2), stats.expon(scale=0.5).cdf),
         ("sd", p.Normal(1, 2), stats.truncnorm(-0.5, np.inf, 1, 2).cdf),
+        ("sd", p.StudentT(3, 1, 2), lambda x: 1 - stats.t.sf(x, 3, 1, 2) / stats.t.sf(0, 3, 1, 2)),
+        ("sd", p.Laplace(-1, 2), stats.expon(scale=2).cdf),
+        ("rho", p.StudentT(1, 0, 1), lambda x: 0.5 + 2 * np.arctan(x) / np.pi),
         ("sd", p.HalfNormal(2), stats.halfnorm(scale=2).cdf),
         ("sd", p.HalfT(3, 2), lambda x: 2 * stats.t(3, scale=2).cdf(x) - 1),
         ("sd", p.LogNormal(-1, 2), stats.lognorm(2, scale=np.exp(-1)).cdf),

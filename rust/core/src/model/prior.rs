@@ -1,5 +1,6 @@
 //! Priors of scalar parameters, stated on the natural scale.
 
+use super::families::incomplete::incomplete_beta;
 use crate::Result;
 use crate::error::require;
 use libm::{erfc, lgamma};
@@ -217,8 +218,11 @@ impl Prior {
                 let from_mean = |x: f64| (-(x - mean).abs() / scale).exp_m1().copysign(x - mean);
                 (scale * (from_mean(high) - from_mean(low))).ln()
             }
-            Self::StudentT { df, scale, .. } if whole => {
-                (scale * df.sqrt()).ln() + ln_beta(0.5 * df, 0.5)
+            Self::StudentT { df, mean, scale } => {
+                let [a, b] = [low, high].map(|x| (x - mean) / scale);
+                let (near, far) = if b < 0.0 { (-b, -a) } else { (a, b) };
+                let mass = student_tail(df, near) - student_tail(df, far);
+                (mass * scale * df.sqrt()).ln() + ln_beta(0.5 * df, 0.5)
             }
             Self::HalfNormal { sd } => normal(0.0, sd, low, high),
             Self::LogNormal { mu, sd } => normal(mu, sd, low.ln(), high.ln()),
@@ -244,6 +248,19 @@ impl Prior {
 /// `log(1 + exp(t))`.
 pub(super) fn softplus(t: f64) -> f64 {
     t.max(0.0) + (-t.abs()).exp().ln_1p()
+}
+
+/// `P(T > z)` for Student's t, which for a positive `z` is `I(df / (df + z²); df / 2, 1 / 2) / 2`.
+fn student_tail(df: f64, z: f64) -> f64 {
+    let tail = match z * z / df {
+        0.0 => 0.5,
+        f64::INFINITY => 0.0,
+        ratio => {
+            let logs = [-ratio.ln_1p(), -ratio.recip().ln_1p()];
+            0.5 * incomplete_beta([0.5 * df, 0.5], logs)[0].exp()
+        }
+    };
+    if z < 0.0 { 1.0 - tail } else { tail }
 }
 
 /// The log probability that a standard normal variable lies between `a` and `b`.

@@ -13,7 +13,7 @@ mod draws;
 mod gamma;
 mod gaussian;
 mod general;
-mod incomplete;
+pub(super) mod incomplete;
 mod jet;
 mod kernel;
 mod law;
