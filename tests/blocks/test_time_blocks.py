@@ -103,7 +103,7 @@ def test_the_scale_of_a_long_cycle_matches_its_spectrum(n):
     roots = 4 * np.sin(np.pi * np.arange(1, n) / n) ** 2
     for order in (1, 2):
         expected = np.sum(roots**-order) / n
-        assert _core.walk_variance((np.ones(n), order, True, 0)) == pytest.approx(
+        assert _core.walk_variance((np.ones(n), order, True, None)) == pytest.approx(
             expected, rel=1e-7
         )
 

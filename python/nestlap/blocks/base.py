@@ -56,6 +56,8 @@ class Rival:
     block: "Block"
     objection: str | None = None
     """If the block may not be replaced, what the verdict says when the rival does better."""
+    handicap: float = 0.0
+    """The log evidence that it must gain besides, if it departs from what the user asked for."""
 
 
 class Block(Saved, ABC):

@@ -93,7 +93,7 @@ class Chain(BuiltIn):
         self.period = float(self._snapped(self._period(places))) if self.cyclic else 0.0
         if self.cyclic and not self.period:
             raise ModelError(f"{self.term}: period must be a positive length of one step or more.")
-        self.places = self._wrapped(places)
+        self.places = self._wrapped(places) if self.cyclic else self._laid_out(places)
         self.nodes = self._nodes(self.distinct)
 
     def _period(self, places: Floats) -> float:
@@ -120,6 +120,10 @@ class Chain(BuiltIn):
 
     def _wrapped(self, places: Floats) -> Floats:
         return self._snapped(places % self.period) % self.period if self.cyclic else places
+
+    def _laid_out(self, places: Floats) -> Floats:
+        """Where the fitted times lie along the field, given their rising positions."""
+        return places
 
     def _whole(self, places: Floats) -> Ints:
         """Places as counts of steps, for a field that has no value between them."""

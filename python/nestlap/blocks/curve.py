@@ -1,7 +1,8 @@
 """What `rw2` and `s` share: a second-order walk over their nodes, and the straight line in it."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from nestlap.blocks.base import Projection
 from nestlap.blocks.bends import Bends
 from nestlap.blocks.builtin import Terms
 from nestlap.blocks.chain import Brackets, Chain
-from nestlap.blocks.spacing import extent, thinned
+from nestlap.blocks.spacing import mapped, shortened, thinned
 from nestlap.errors import ModelError
 from nestlap.priors import WIDTH, Fixed, Normal, Prior
 
@@ -23,6 +24,14 @@ _FEW_COPIES = 16
 _FINEST = 5e5
 """The most that the squared number of nodes times their span in least gaps may be, if a walk is to
 be differenced twice. Rounding then moves each copy's log marginal by about 1e-6."""
+_BENT = 3.5
+"""The upper limit of a well determined sd is less than this many times its median."""
+_RESOLVED = 6
+"""With fewer nodes, thinning has left too little of a curve to compare."""
+FULL_ADAPTATION = 3.0
+"""Each interval is then expected to bend as much as any other, however short it is."""
+UNEVEN = 10
+"""The ratio of wide intervals to narrow ones from which adaptation is tried."""
 _STRETCHED = 1.5
 """An sd of more interquartile ranges than this is ruled by far values. A normal's is 0.74."""
 
@@ -34,7 +43,7 @@ class Curve(Chain):
     cannot swamp it. Only in a product with `rw1` does it stay among the nodes, with a flat prior.
     """
 
-    saved_fields = "resolution line adaptation rough_between"
+    saved_fields = "resolution line adaptation rough_between voids"
 
     sums_to_zero = True
     tail = 1
@@ -43,7 +52,9 @@ class Curve(Chain):
     line = True
     """Whether the line is wanted."""
     adaptation = 0.0
-    """The rate of the walk's shocks is proportional to the nodes' spacing to minus this power."""
+    """The rate of the walk's shocks is proportional to the local spacing to minus this power."""
+    voids: Floats | None = None
+    """The map that shortens the voids between the values for the walk, but not for the line."""
     resolution = 5e-4
     """The closest that evenly spaced nodes may be, as a share of their extent. The precision's
     entries grow as its inverse cube, and would drown the data in rounding."""
@@ -73,6 +84,30 @@ class Curve(Chain):
         line = record.pop("line_apart"), record.pop("line_sd"), record.pop("by_chord", False)
         return super().from_record(record)._changed(resolved_line=line)
 
+    def _place(self, *columns: Any) -> None:
+        self.voids = None
+        super()._place(*columns)
+
+    def _laid_out(self, places: Floats) -> Floats:
+        self.voids = shortened(places)
+        return places if self.voids is None else mapped(places, *self.voids)
+
+    def _positions(self, times: Any) -> Floats:
+        places = super()._positions(times)
+        return places if self.voids is None else mapped(places, *self.voids)
+
+    def _true(self, points: Floats) -> Floats:
+        """The positions of points along the walk, with any voids at their full length."""
+        return points if self.voids is None else mapped(points, *self.voids[::-1])
+
+    def at_full_length(self, **changes: Any) -> list[Self]:
+        """This curve without shortened voids, if it has any and enough nodes can then be placed."""
+        if self.voids is not None:
+            with suppress(ModelError):
+                block = self._rebuilt(voids=None, places=self._true(self.places), **changes)
+                return [block] if len(block.nodes) >= _RESOLVED else []
+        return []
+
     def _shape(self) -> Any:
         return super()._shape(), self.line
 
@@ -80,9 +115,29 @@ class Curve(Chain):
         return self._changed(n_copies=copies, beside_walk=kind == "rw1")
 
     @property
-    def walk(self) -> tuple[Floats, int, bool, float]:
+    def walk(self) -> tuple[Floats, int, bool, Any]:
         """The walk over the nodes, as the core reads it."""
-        return self.gaps, 2, self.cyclic, self.adaptation
+        return self.gaps, 2, self.cyclic, self._rates() if self.adaptation else None
+
+    @abstractmethod
+    def _spacing(self) -> Floats:
+        """The distance around each node to which the walk adapts."""
+
+    def _rates(self) -> Floats:
+        if not self.adaptation:
+            return np.ones(len(self.nodes))
+        return np.asarray((self._spacing() / np.ptp(self.nodes)) ** -self.adaptation)
+
+    def _is_bent(self, estimates: Mapping[str, float]) -> bool:
+        """Whether the data have clearly found more than a line."""
+        upper = estimates.get(self.qualified("sd.q97.5"), np.inf)
+        return upper < _BENT * self._values(estimates)["sd"]
+
+    def _rebuilt(self, **changes: Any) -> Self:
+        """This curve with other attributes, and the nodes that go with them."""
+        block = self._changed(**changes)
+        block.nodes = block._nodes(block.distinct)
+        return block
 
     @property
     def has_line(self) -> bool:
@@ -120,16 +175,18 @@ class Curve(Chain):
         if not self.line_apart:
             return None
         quarter = len(self.places) // 4
-        bulk = (self.places[-1 - quarter] - self.places[quarter]) * _STRETCHED
+        bulk = np.ptp(self._true(self.places[[quarter, -1 - quarter]])) * _STRETCHED
         return WIDTH * self.typical * max(1.0, self._spread() / float(bulk))
 
     def _spread(self) -> float:
-        return float(np.std(self.places[self.codes]))
+        return float(np.std(self._true(self.places)[self.codes]))
 
     def _line(self, points: Floats) -> Floats:
         """What the line's coordinate adds at each point."""
-        centre = self.nodes.mean()
-        return np.asarray((points - centre) / np.linalg.norm(self.nodes - centre))
+        nodes = self._true(self.nodes)
+        return np.asarray(
+            (self._true(points) - nodes.mean()) / np.linalg.norm(nodes - nodes.mean())
+        )
 
     @property
     def flat_trend(self) -> bool:
@@ -139,13 +196,15 @@ class Curve(Chain):
     def trend(self) -> Floats | None:
         if not self.has_line:
             return None
-        trend: Floats = (self.places - self.nodes.mean())[self.codes]
+        trend: Floats = (self._true(self.places) - self._true(self.nodes).mean())[self.codes]
         return trend if self.by is None else trend * self.by
 
     def _field(self) -> _core.Block:
         trend_sd = np.inf if self.line else 0.0
         if (rise := self.line_sd) is not None:
-            trend_sd = rise / self._spread() * float(np.linalg.norm(self.nodes - self.nodes.mean()))
+            trend_sd = (
+                rise / self._spread() * float(self._true(self.nodes).std()) * len(self.nodes) ** 0.5
+            )
         if not self.by_chord:
             return _core.walk(self.walk, self.line_apart, trend_sd, *self._specs())
         ends, n = self._equal_ends()[:-1], len(self.nodes)
@@ -196,13 +255,13 @@ class Curve(Chain):
         beside = gaps[sides % len(gaps) if self.cyclic else sides.clip(0, len(gaps) - 1)]
         between = np.minimum(beside, own[:, None] / 2) * self.rough_between
         spacing = np.where(inside, between, own[:, None])
-        rate = own**-self.adaptation / _core.walk_variance(self.walk)
+        rate = self._rates()[at.nodes[:, 0]] / _core.walk_variance(self.walk)
         return Bends(matrix, codes, at, spacing, lambda t: self._natural(t)["sd"] ** 2 * rate)
 
 
 def closest_nodes(places: Floats, resolution: float) -> float:
     """The least distance between nodes that leaves a second-order walk well conditioned."""
-    return extent(places) * resolution * min(1.0, (resolution * len(places)) ** 0.5)
+    return float(np.ptp(places)) * resolution * min(1.0, (resolution * len(places)) ** 0.5)
 
 
 def walk_nodes(

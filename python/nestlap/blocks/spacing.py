@@ -8,6 +8,12 @@ _FINE = 8
 """The values to a knot from which knots are placed. More would move them little."""
 _WIDEST = 2
 """The most even spacings that one gap in the data counts for."""
+_VOID = 3
+"""A gap is a void if it is this many times as long as all the data would be at their median gap."""
+_STRETCH = 10
+"""Voids are shortened if they make the data this many times longer."""
+_SAMPLE = 1000
+"""The gaps from which their median is taken."""
 
 
 def extent(places: Floats) -> float:
@@ -15,6 +21,28 @@ def extent(places: Floats) -> float:
     n, cut = len(places), len(places) // 10
     core = (places[-1 - cut] - places[cut]) * (n - 1) / (n - 1 - 2 * cut)
     return float(np.clip(core, 1e-3 * (places[-1] - places[0]), places[-1] - places[0]))
+
+
+def shortened(places: Floats) -> Floats | None:
+    """A map of rising values that cuts their voids short, if those are most of their span.
+
+    Its rows are some values and their images. No walk can resolve both a cluster and a distance of
+    thousands of times its width, and across such a void the length hardly matters.
+    """
+    gaps = np.diff(places)
+    if len(gaps) < _VOID:
+        return None
+    longest = _VOID * len(gaps) * np.median(gaps[:: 1 + len(gaps) // _SAMPLE])
+    if places[-1] - places[0] < _STRETCH * (cut := gaps.clip(max=longest)).sum():
+        return None
+    voids = np.flatnonzero(gaps > longest)
+    edges = np.unique([0, *voids, *(voids + 1), len(gaps)])
+    return np.array([places[edges], np.append(0, np.cumsum(cut))[edges]])
+
+
+def mapped(points: Floats, values: Floats, images: Floats) -> Floats:
+    """The points under a map that is linear between `values`, and has a slope of 1 beyond them."""
+    return np.asarray(np.interp(points, values, images) + (points - points.clip(*values[[0, -1]])))
 
 
 def thinned(places: Floats, closest: float) -> Floats:

@@ -13,9 +13,9 @@ from nestlap._types import Floats
 from nestlap.blocks._matrices import picking
 from nestlap.blocks.base import Rival
 from nestlap.blocks.chain import Brackets
-from nestlap.blocks.curve import Curve, check_distinct, closest_nodes
+from nestlap.blocks.curve import FULL_ADAPTATION, UNEVEN, Curve, check_distinct, closest_nodes
 from nestlap.blocks.residuals import Residuals
-from nestlap.blocks.spacing import breaks, extent, thinned
+from nestlap.blocks.spacing import breaks, thinned
 from nestlap.errors import ModelError
 from nestlap.priors import Prior
 
@@ -29,12 +29,7 @@ _SATURATED = 16
 apart as the posterior's bandwidth. Beyond it the basis, not the prior, smooths the curve."""
 _SATURATED_SHARE = 0.1
 """The share of the intervals that may be so before more knots are tried."""
-_UNEVEN = 10
-"""The ratio of the widest interval to the narrowest from which adaptation is tried."""
-_BENT = 3.5
-"""The sd's upper limit over its median, below which the data have clearly found a curve."""
-_ADAPTATION_STEP, _FULL_ADAPTATION = 1.5, 3.0
-"""At the latter, each interval is expected to bend as much as any other, however short it is."""
+_ADAPTATIONS = (0.0, FULL_ADAPTATION / 2, FULL_ADAPTATION)
 _FINEST_ADAPTED = 1e-9
 """The least share of their extent between the knots of a fully adapted curve."""
 
@@ -86,9 +81,9 @@ class Smooth(Curve):
     def _spaced(self, ends: Floats) -> Floats:
         """The ends of the intervals, less any that rounding forbids."""
         # The precision's entries go as the spacing to the power adaptation - 3.
-        power = _FULL_ADAPTATION / max(_FULL_ADAPTATION - self.adaptation, 1)
-        share = (closest_nodes(ends, self.resolution) / extent(ends)) ** power
-        return thinned(ends, extent(ends) * max(share, _FINEST_ADAPTED))
+        power = FULL_ADAPTATION / max(FULL_ADAPTATION - self.adaptation, 1)
+        share = (closest_nodes(ends, self.resolution) / np.ptp(ends)) ** power
+        return thinned(ends, np.ptp(ends) * max(share, _FINEST_ADAPTED))
 
     def _turned(self, points: Floats) -> Floats:
         """Points on a cycle, moved into the turn that the knots span."""
@@ -123,9 +118,12 @@ class Smooth(Curve):
 
     def resized(self, k: int, adaptation: float = 0.0) -> Self:
         """This smooth with other knots."""
-        block = self._changed(k=k, adaptation=adaptation)
-        block.nodes = block._nodes(self.distinct)
-        return block
+        return self._rebuilt(k=k, adaptation=adaptation)
+
+    def _spacing(self) -> Floats:
+        gaps = self.gaps
+        gaps = np.append(gaps[-1], gaps) if self.cyclic else np.pad(gaps, 1, mode="edge")
+        return np.asarray((gaps[:-1] + gaps[1:]) / 2)
 
     def is_saturated(self, sd: float, residuals: Residuals) -> bool:
         """Whether the data could resolve a curve of this sd more finely than the knots do."""
@@ -133,7 +131,8 @@ class Smooth(Curve):
         interval = np.searchsorted(ends[1:-1], places, side="right")
         by_place = np.bincount(self.codes, residuals.curvature, len(places)) / residuals.n_copies
         precision = np.bincount(interval, by_place, len(ends) - 1)
-        variance = sd**2 / _core.walk_variance(self.walk) * np.diff(ends) ** (3 - self.adaptation)
+        rates = np.interp((ends[:-1] + ends[1:]) / 2, self.nodes, self._rates())
+        variance = sd**2 / _core.walk_variance(self.walk) * rates * np.diff(ends) ** 3
         crowded = np.bincount(interval, minlength=len(ends) - 1) > 2
         return bool(np.mean(crowded & (precision * variance > _SATURATED)) > _SATURATED_SHARE)
 
@@ -153,11 +152,12 @@ class Smooth(Curve):
             k = min(max(2 * self.k, _FIRST, _KNOTS_TO_A_WAVE * waves), enough)
             found.append(self._finer(min(k, _MOST if self.k < _MOST else 2 * _MOST)))
         widths = np.diff(self.knots[3:-3])
-        bent = estimates.get(self.qualified("sd.q97.5"), np.inf) < _BENT * sd
-        uneven = widths.max() > _UNEVEN * widths.min()
-        if self.grows and uneven and (bent or found) and self.adaptation < _FULL_ADAPTATION:
-            found.append(Rival(self.resized(self.k, self.adaptation + _ADAPTATION_STEP)))
-        return found
+        uneven = widths.max() > UNEVEN * widths.min() and (found or self._is_bent(estimates))
+        degrees = _ADAPTATIONS if self.grows else (0.0,)
+        others = [own for own in degrees if own > self.adaptation and uneven]
+        blocks = [self.resized(self.k, adaptation) for adaptation in others]
+        blocks += [block for own in degrees[::2] for block in self.at_full_length(adaptation=own)]
+        return found + [Rival(block) for block in blocks]
 
     def _finer(self, k: int) -> Rival:
         remedy = "Use rw2" if k > _MOST else "Leave k out, so that it grows as needed"

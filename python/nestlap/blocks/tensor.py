@@ -156,6 +156,12 @@ class Tensor(BuiltIn):
         return Projection(self._products(splines))
 
     def rivals(self, estimates: Mapping[str, float], residuals: Residuals) -> list[Rival]:
+        first, second = self.margins
+        pairs = [[own, second] for own in first.at_full_length()]
+        pairs += [[first, own] for own in second.at_full_length()]
+        return [Rival(self._changed(margins=p)) for p in pairs] + self._finer(estimates, residuals)
+
+    def _finer(self, estimates: Mapping[str, float], residuals: Residuals) -> list[Rival]:
         residuals, sds = residuals.times(self.by), self._values(estimates).values()
         first, second = self.margins
         pattern = residuals.pattern(self._cells(residuals.depth), min(first.k, second.k))

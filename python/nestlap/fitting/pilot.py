@@ -72,7 +72,7 @@ class Pilot:
     def noise(self) -> float:
         """The inverse root of the likelihood's mean curvature, in the sharpest arm."""
         arms = zip(self.model.arms, self._derivatives, strict=True)
-        means = [own[:: len(arm.parts)].mean() for arm, (_, own) in arms if len(own)]
+        means = [own[:: arm.likelihood.width].mean() for arm, (_, own) in arms if len(own)]
         return float(max([1e-300, *means]) ** -0.5)
 
     def residuals(self, number: int) -> Residuals:
@@ -80,8 +80,9 @@ class Pilot:
         slope, curvature = np.zeros((2, self.model.blocks[number].n_rows))
         for arm, derivatives in zip(self.model.arms, self._derivatives, strict=True):
             observed = slice(None) if arm.observed.all() else arm.observed
+            n, width = len(arm.observed), arm.likelihood.width
             for k, part in enumerate(arm.parts):
                 for first in (first for block, first in part.reads if block == number):
                     for into, own in zip((slope, curvature), derivatives, strict=True):
-                        into[first : first + len(arm.observed)][observed] = own[k :: len(arm.parts)]
+                        into[first : first + n][observed] = own[k::width]
         return Residuals(slope, curvature.clip(0))

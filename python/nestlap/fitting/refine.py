@@ -37,7 +37,7 @@ def _better_blocks(pilot: Pilot) -> Pilot:
         best, most = pilot, _BETTER
         for rival in pilot.model.blocks[number].rivals(pilot.estimates, pilot.residuals(number)):
             trial = pilot.swapping(number, rival.block)
-            gain = _gain(trial, pilot)
+            gain = _gain(trial, pilot) - rival.handicap
             if rival.objection is None and gain > most:
                 best, most = trial, gain
             elif rival.objection is not None and gain > _CLEARLY_BETTER:
@@ -54,7 +54,7 @@ def _gain(trial: Pilot, pilot: Pilot) -> float:
         return 0.0
 
 
-_REVISIONS: list[Callable[[Pilot], Pilot]] = [_finer_blocks, _better_blocks]
+_REVISIONS: list[Callable[[Pilot], Pilot]] = [_better_blocks, _finer_blocks]
 """Each gives the pilot of a better model, or the same pilot if it has nothing to change."""
 
 

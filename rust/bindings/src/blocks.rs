@@ -128,12 +128,16 @@ fn ar(py: Python<'_>, n: usize, sd: Setting, pacf: Vec<Setting>) -> PyResult<Blo
     built(py, || blocks::Ar::new(n, sd.0, pacf.into_iter().map(|own| own.0).collect()))
 }
 
-/// The gaps, the order, whether it is cyclic, and the adaptation of a walk.
-type WalkShape<'py> = (Floats<'py>, usize, bool, f64);
+/// The gaps, the order, whether it is cyclic, and any rates at the nodes of a walk.
+type WalkShape<'py> = (Floats<'py>, usize, bool, Option<Floats<'py>>);
 
-fn walk_of((gaps, order, cyclic, adaptation): WalkShape<'_>) -> PyResult<blocks::Walk> {
+fn walk_of((gaps, order, cyclic, rates): WalkShape<'_>) -> PyResult<blocks::Walk> {
     let walk = blocks::Walk::new(gaps.as_array().to_vec(), order, cyclic).map_err(raise)?;
-    Ok(walk.adapted(adaptation))
+    rates
+        .iter()
+        .map(|own| own.as_array().to_vec())
+        .try_fold(walk, blocks::Walk::with_rates)
+        .map_err(raise)
 }
 
 /// `trend_sd` is that of the trend's coefficient: 0 for no trend, and infinite for a flat prior.

@@ -13,8 +13,8 @@ pub struct Walk {
     gaps: Vec<f64>,
     second_order: bool,
     cyclic: bool,
-    /// The power of the length to which the variance of a change of slope is proportional.
-    power: f64,
+    /// What multiplies the variance of each node's change of slope, or nothing if all are alike.
+    rates: Vec<f64>,
 }
 
 impl Walk {
@@ -22,16 +22,16 @@ impl Walk {
     pub fn new(gaps: Vec<f64>, order: usize, cyclic: bool) -> Result<Self> {
         require!(order == 1 || order == 2, "a walk has order 1 or 2, not {order}");
         require!(gaps.iter().all(|gap| *gap > 0.0 && gap.is_finite()), "gaps must be positive");
-        let walk = Self { gaps, second_order: order == 2, cyclic, power: 1.0 };
+        let walk = Self { gaps, second_order: order == 2, cyclic, rates: Vec::new() };
         require!(walk.n() > order, "a walk of order {order} needs {} nodes or more", order + 1);
         Ok(walk)
     }
 
-    /// Lets a second-order walk bend more where its nodes are closer: the rate of its shocks is
-    /// proportional to the gap to the power `-adaptation`. At 3 every gap holds as much curvature.
-    #[must_use]
-    pub fn adapted(self, adaptation: f64) -> Self {
-        Self { power: 1.0 - adaptation, ..self }
+    /// Lets a second-order walk bend more at some nodes, by a multiplier of each one's variance.
+    pub fn with_rates(self, rates: Vec<f64>) -> Result<Self> {
+        let sound = rates.iter().all(|rate| *rate > 0.0 && rate.is_finite());
+        require!(sound && rates.len() == self.n(), "a walk needs a positive rate for each node");
+        Ok(Self { rates, ..self })
     }
 
     fn n(&self) -> usize {
@@ -49,7 +49,7 @@ impl Walk {
         match self.second_order {
             false => after,
             true if k == 0 && !self.cyclic => 0.0,
-            true => (0.5 * (before + after)).powf(self.power),
+            true => 0.5 * (before + after) * self.rates.get(k).unwrap_or(&1.0),
         }
     }
 
