@@ -51,6 +51,7 @@ nav:
       - convergence-status.md
       - batches.md
   - Results:
+      - predictions.md
       - model-comparison.md
       - plots.md
       - saving.md

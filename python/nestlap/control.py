@@ -19,6 +19,8 @@ from nestlap.errors import ModelError
 _MAX_THREADS = 1024
 _MAX_CHAINS = 256
 _MAX_ITER = 100_000_000
+_STEPS = 1000
+"""The length of the bar of a job that has stages."""
 _PATIENCE = 1.0
 """The seconds of work after which a bar appears unasked."""
 STOP: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
@@ -146,6 +148,18 @@ def job(control: Control, seed: int, label: str) -> Iterator[Job]:
     finally:
         if bar is not None:
             bar.close()
+
+
+def stage(job: Job, first: int, size: int, total: int) -> Job:
+    """The job for `size` of the `total` steps of a longer one, from `first` on, under one bar."""
+    control, seed, report = job
+    if report is None:
+        return job
+
+    def within(done: int, planned: int) -> None:
+        report(round(_STEPS * (first + size * done / max(planned, 1)) / max(total, 1)), _STEPS)
+
+    return control, seed, within
 
 
 def _is_watched() -> bool:

@@ -14,11 +14,10 @@ from nestlap.control import Job, job, whole_number
 from nestlap.diagnostics.sampling import Run
 from nestlap.errors import ModelError
 from nestlap.families.user import Custom
-from nestlap.results import Result
+from nestlap.results import Result, row_draws
 from nestlap.results.draws import Draws
 from nestlap.results.joint_draws import JointDraws
-from nestlap.results.posterior import Cloud
-from nestlap.results.predict import Predictor
+from nestlap.results.posterior import Batch, Cloud
 
 _DRAWS = 1000
 _CHAINS = 4
@@ -93,8 +92,7 @@ def to_datatree(fit: Result, n: int | None, seed: int) -> Any:
             tree.add("sample_stats", name, values)
         rng = np.random.default_rng([seed, 2])
         for units in arms:
-            predictor = Predictor(model, fit.theta, fit.posterior, units.rows, work)
-            _add_arm(tree, Sample(units, theta, predictor.at(units.rows, theta, x)), rng)
+            _add_arm(tree, units, Batch(np.arange(len(x)), theta, x), rng)
     attrs = {"inference_library": "nestlap", "inference_library_version": _core.__version__}
     return tree.build(xarray, attrs | {"mode": fit.mode, "verdict": fit.diagnostics().reliability})
 
@@ -146,19 +144,19 @@ def _statistics(run: Run) -> dict[str, Any]:
     return {name: np.full(run.shape, value) for name, value in found.items()}
 
 
-def _add_arm(tree: _Tree, sample: Sample, rng: np.random.Generator) -> None:
-    arm, response = sample.units.rows.arm, sample.units.response
-    dims = [tree.dimension(f"{arm.name}_row", sample.units.rows.labels)]
+def _add_arm(tree: _Tree, units: Units, batch: Batch, rng: np.random.Generator) -> None:
+    arm, response = units.rows.arm, units.response
+    sample = Sample(units, batch.theta, row_draws.predictors(units.read, batch.theta, batch.x, rng))
+    dims = [tree.dimension(f"{arm.name}_row", units.rows.labels)]
     tree.add("log_likelihood", arm.name, sample.log_likelihood().T, *dims)
-    for name in ("n_trials", "weights", "event"):
-        if (column := getattr(response, name)) is not None:
-            tree.add("constant_data", f"{arm.name}_{name}", column.copy(), *dims)
+    for name, column in response.columns.items():
+        tree.add("constant_data", f"{arm.name}_{name}", column.copy(), *dims)
     if response.y.ndim > 1:
         dims.append(tree.dimension(f"{arm.name}_column", pd.RangeIndex(response.y.shape[1])))
     tree.add("observed_data", arm.name, _typed(response.y, arm.family.discrete), *dims)
     if not isinstance(arm.family, Custom) or "sample" in arm.family.functions:
-        pairs = zip(sample.eta, sample.theta[:, arm.theta_slice], strict=True)
-        new = np.array([arm.family.sample(rng, eta, own, response.n_trials) for eta, own in pairs])
+        eta = row_draws.predictors(units.rows, batch.theta, batch.x, rng)
+        new = row_draws.responses(units.rows, batch, eta, rng)
         values = _typed(new, arm.family.discrete)
         tree.add("posterior_predictive", arm.name, values, *dims[: new.ndim - 1])
 

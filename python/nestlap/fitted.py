@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,19 +10,18 @@ import pandas as pd
 from nestlap import _core, printing, storage
 from nestlap._types import Floats
 from nestlap.comparison import criteria
-from nestlap.control import whole_number
 from nestlap.datatree import to_datatree
 from nestlap.errors import ModelError
 from nestlap.plots import Plots
 from nestlap.results.details import Detailed
-from nestlap.results.posterior import summary_frame
-from nestlap.results.predict import warn_of_tails
+from nestlap.results.predicting import Predicting
+from nestlap.results.summaries import summary_frame
 
 MODES: dict[str, Callable[..., "Fit"]] = {}
 """The function of each mode of fitting, which the decorator `fitting` enters here."""
 
 
-class Fit(Detailed):
+class Fit(Detailed, Predicting):
     """A posterior, with its summaries, predictions, draws and diagnostics.
 
     An attribute that belongs to other modes of fitting, such as `theta_grid` or `tree_depth`,
@@ -48,60 +46,6 @@ class Fit(Detailed):
             raise ModelError(f"derived: the function is not finite at theta = {theta}.")
         return summary_frame(_core.summarise_values(values, self.theta.weights[held]), names)
 
-    def predict(
-        self,
-        newdata: Any = None,
-        scale: str = "response",
-        *,
-        offset: bool = True,
-        arm: str | None = None,
-        part: str | None = None,
-    ) -> pd.DataFrame:
-        """The posterior of each row's mean, at the fitted rows or at `newdata`.
-
-        A `ReliabilityWarning` names any rows whose `mean` and `sd` are ruled by a far tail.
-
-        Args:
-            scale: `"response"` for the mean (per trial for a binomial) or `"link"`.
-            offset: `False` leaves the offset out, which gives a rate or a relative risk.
-            arm: The response of a joint model.
-            part: On the link scale, which predictor of a family that has several.
-        """
-        with self.predictor(newdata, arm, self.seed, offset) as predictor:
-            rows, summaries = predictor.rows, predictor.summaries(scale, part)
-        if scale == "response" and rows.arm.family.link == "log":
-            warn_of_tails(summaries, rows.labels)
-        return summary_frame(summaries, rows.labels)
-
-    def exceedance(
-        self,
-        threshold: float,
-        newdata: Any = None,
-        scale: str = "response",
-        *,
-        offset: bool = True,
-        arm: str | None = None,
-        part: str | None = None,
-    ) -> "pd.Series[float]":
-        """The probability that what `predict` summarises is above `threshold`, for each row.
-
-        `fit.exceedance(1, offset=False)` is P(relative risk > 1) in a disease map.
-        """
-        with self.predictor(newdata, arm, self.seed, offset) as predictor:
-            found = predictor.exceedance(threshold, scale, part)
-            return pd.Series(found, predictor.rows.labels, name=f"P(> {threshold:g})")
-
-    def posterior_predictive(
-        self, n: int = 1000, newdata: Any = None, *, seed: int = 0, arm: str | None = None
-    ) -> Floats:
-        """New responses drawn jointly from the posterior, shaped (draw, row).
-
-        For a response out of several trials, `newdata` must give each row's number of trials.
-        """
-        with self.predictor(newdata, arm, seed) as predictor:
-            rows = predictor.rows if newdata is None else predictor.rows.with_trials()
-            return replace(predictor, rows=rows).responses(whole_number(n, "n", 1))
-
     def loo(
         self, groups: Any = None, *, arm: str | None = None, max_refits: int = 50
     ) -> criteria.Elpd:
@@ -118,13 +62,17 @@ class Fit(Detailed):
         """The widely applicable information criterion, on the scale of `loo`."""
         return criteria.waic(self, arm)
 
-    def pit(self, *, arm: str | None = None, seed: int = 0) -> "pd.Series[float]":
+    def pit(self, *, arm: str | None = None, seed: int | None = None) -> "pd.Series[float]":
         """Leave-one-out PIT values, randomised for counts: uniform if the model is calibrated."""
         return criteria.pit(self, arm, seed)
 
-    def to_datatree(self, n: int | None = None, *, seed: int = 0) -> Any:
+    def residuals(self, *, arm: str | None = None, seed: int | None = None) -> "pd.Series[float]":
+        """Leave-one-out quantile residuals: standard normal if the model is calibrated."""
+        return criteria.residuals(self, arm, seed)
+
+    def to_datatree(self, n: int | None = None, *, seed: int | None = None) -> Any:
         """An `xarray.DataTree` for ArviZ, of `n` draws: by default the chains, or 1000."""
-        return to_datatree(self, n, seed)
+        return to_datatree(self, n, self.seed_for(seed, "draws"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file for `nl.load`, atomically. It holds the data, and no code."""

@@ -44,8 +44,9 @@ def refitted(fitter, data, response, groups, log_pmf, draws=2000):
         out = np.asarray(groups == group)
         rest = data.assign(**{response: data[response].mask(out)})
         fit = fitter(rest, mode="nested_laplace", control=QUICK)
-        with fit.predictor(data[out], None, 0) as predictor:
-            logs = log_pmf(data[out], predictor.draws(draws)[1]).sum(axis=1)
+        parts = fit.model.arms[0].family.parts
+        eta = [fit.predict_draws(draws, data[out], "link", part=part, seed=0) for part in parts]
+        logs = log_pmf(data[out], np.stack(eta, -1) if len(eta) > 1 else eta[0]).sum(axis=1)
         terms.append(special.logsumexp(logs) - np.log(draws))
     return np.array(terms)
 
@@ -85,8 +86,7 @@ def test_cbpp_matches_refits(cbpp_terms, mode):
 def test_sids_matches_refits_where_importance_sampling_fails(sids_terms, mode):
     found = sids(mode=mode).loo()
     assert abs(found.elpd - sids_terms.sum()) < 1
-    assert (found.pareto_k > 0.7).any()
-    assert "psis" not in set(found.pointwise.method[found.pareto_k > 0.5])
+    assert (found.pareto_k > 0.5).any() and "psis" not in set(found.pointwise.method)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -130,11 +130,12 @@ def test_gaussian_closed_forms(levels, noise):
     precision = np.linalg.inv(covariance)
     scores = precision @ y / np.sqrt(np.diag(precision))
     np.testing.assert_allclose(fit.pit(), special.ndtr(scores), atol=2e-3)
+    np.testing.assert_allclose(fit.residuals(), scores, atol=0.02)
 
 
 def test_groups_of_high_rank_are_refitted():
-    model, y, covariance, _ = gaussian_case(1, n=150, levels=150)
-    fit, folds = nl.fit(model), np.arange(150) % 2
+    model, y, covariance, _ = gaussian_case(1, n=400, levels=400)
+    fit, folds = nl.fit(model), np.arange(400) % 2
     found = fit.loo(folds).pointwise
     assert set(found.method) == {"refit"}
     np.testing.assert_allclose(found.elpd, conditional(y, covariance, folds), atol=1e-5)
@@ -185,32 +186,63 @@ def test_binary_pairs_under_a_wide_effect_match_integration(left_out):
     rng, g = np.random.default_rng(0), np.repeat(np.arange(100), 2)
     x = rng.normal(size=200)
     y = rng.binomial(1, special.expit(x + 3 * rng.normal(size=100)[g]))
-    fit = nl.fit("y ~ x + (1 | g)", pd.DataFrame({"y": y, "x": x, "g": g}), family="binomial")
+    fit = nl.fit(
+        "y ~ x + (1 | g)", pd.DataFrame({"y": y, "x": x, "g": g}), family="binomial", mode="exact"
+    )
     expected = marginal_terms(
         fit, lambda d: d["Intercept"][:, None] + d["x"][:, None] * x, y, g, left_out
     )
     found = fit.loo("g" if left_out == "groups" else None)
-    assert fit.mode == "exact" and "quadrature" not in set(found.pointwise.method)
     assert np.abs(found.pointwise.elpd - expected).max() < 0.06
     assert abs(found.elpd - expected.sum()) < 0.5
 
 
-def test_integration_matches_closed_forms_with_crossed_and_dependent_effects(monkeypatch):
-    monkeypatch.setattr("nestlap.comparison.integrated._HELD", 20)
-    monkeypatch.setattr("nestlap.comparison.criteria._GOOD_K", np.inf)
-    monkeypatch.setattr("nestlap.comparison.criteria._USABLE_K", np.inf)
-    rng, t = np.random.default_rng(3), np.arange(30)
-    g = rng.integers(12, size=30)
-    covariance = 0.6 ** abs(t[:, None] - t) + 1.2**2 * (g[:, None] == g) + 1.0 * np.eye(30)
-    y = rng.multivariate_normal(np.zeros(30), covariance)
-    blocks = [
-        nl.ar1(t, sd_prior=Fixed(1), rho_prior=Fixed(0.6)),
-        nl.iid(g, sd_prior=Fixed(1.2), name="g"),
-    ]
-    fit = nl.exact(nl.Model(y, None, blocks, family=nl.families.Gaussian(Fixed(1))))
-    found = fit.loo().pointwise
-    assert set(found.method) == {"integrated"}
-    np.testing.assert_allclose(found.elpd, conditional(y, covariance, t), atol=0.15)
+@pytest.mark.parametrize(
+    ("family", "groups", "each", "intercept", "sd"),
+    [("bernoulli", 300, 10, 0, 1), ("poisson", 600, 5, -2, 1.2), ("bernoulli", 1000, 3, -1, 2.5)],
+)
+def test_three_thousand_rows_in_groups_match_quadrature(family, groups, each, intercept, sd):
+    rng, g, z = (
+        np.random.default_rng(0),
+        np.repeat(np.arange(groups), each),
+        np.linspace(-8, 8, 161),
+    )
+    known = intercept + 0.5 * rng.normal(size=len(g))
+    eta, nodes = known + sd * rng.normal(size=groups)[g], known[:, None] + sd * z
+    if family == "poisson":
+        y = rng.poisson(np.exp(eta))
+        rows = stats.poisson.logpmf(y[:, None], np.exp(nodes))
+    else:
+        y = rng.binomial(1, special.expit(eta))
+        rows = special.log_expit((2 * y[:, None] - 1) * nodes)
+    by_group = rows.reshape(groups, each, -1).sum(1) + special.log_softmax(-(z**2) / 2)
+    whole, data = by_group[g], {"y": y, "g": g, "known": known}
+    options = {"family": family, "priors": {"g.sd": Fixed(sd)}, "mode": "laplace"}
+    fit, evidence = (
+        nl.fit("y ~ 0 + offset(known) + (1 | g)", data, **options),
+        special.logsumexp(whole, 1),
+    )
+    with warnings.catch_warnings(action="ignore", category=nl.ReliabilityWarning):
+        alone, together = fit.loo(), fit.loo("g")
+    assert alone.elpd == pytest.approx(
+        (evidence - special.logsumexp(whole - rows, 1)).sum(), abs=0.1
+    )
+    assert together.elpd == pytest.approx(special.logsumexp(by_group, 1).sum(), abs=0.1)
+    fitted = special.logsumexp(whole + rows, 1) - evidence
+    assert alone.elpd + alone.p == pytest.approx(fitted.sum(), abs=0.1)
+    mean = np.exp(nodes) if family == "poisson" else special.expit(nodes)
+    expected = (special.softmax(whole - rows, 1) * mean).sum(1)
+    assert (np.abs(alone.predictions["mean"] - expected) < 0.1 * alone.predictions.sd).all()
+
+
+@pytest.mark.parametrize(("n", "levels", "folds"), [(40, 8, 8), (400, 400, 2)])
+def test_held_out_predictions_match_closed_forms(n, levels, folds):
+    model, y, covariance, g = gaussian_case(2, n, levels)
+    found, signal = nl.fit(model).loo(g % folds).predictions, covariance - 0.25 * np.eye(n)
+    for out in g % folds == np.arange(2)[:, None]:
+        gain = np.linalg.solve(covariance[np.ix_(~out, ~out)], signal[~out][:, out]).T
+        sd = np.sqrt(np.diag(signal[out][:, out] - gain @ signal[~out][:, out]))
+        np.testing.assert_allclose(found[out][["mean", "sd"]].T, [gain @ y[~out], sd], atol=1e-5)
 
 
 def test_counts_with_their_own_effects_match_quadrature():
@@ -288,15 +320,6 @@ def test_pit_of_censored_times_is_uniform_and_a_wrong_family_is_not():
     assert stats.kstest(nl.fit(wrong).pit(), "uniform").pvalue < 1e-6
 
 
-def test_chunks_change_nothing(monkeypatch):
-    fit = cbpp(mode="nested_laplace")
-    expected = [fit.loo().pointwise, fit.loo("herd").pointwise]
-    monkeypatch.setattr("nestlap.comparison.importance._HELD", 30_000)
-    monkeypatch.setattr("nestlap.comparison.bases._HELD", 500)
-    for own, found in zip(expected, [fit.loo(), fit.loo("herd")], strict=True):
-        pd.testing.assert_frame_equal(found.pointwise, own, atol=0.01)
-
-
 def test_compare_ranks_and_pairs():
     data = nl.datasets.cbpp().data
     flat = nl.fit("incidence ~ 1", data, family="binomial", n_trials="size")
@@ -318,7 +341,7 @@ def test_refusals():
     for call, message in [
         (lambda: nl.compare([fit.loo(), fit.loo("herd")]), "one criterion"),
         (lambda: nl.compare(fit), "a list or a mapping"),
-        (lambda: fit.loo("period"), "pass the column"),
+        (lambda: fit.loo("farm"), "pass the column"),
         (lambda: fit.loo([1, 2]), "2 labels"),
         (lambda: fit.loo(data.herd.mask(data.index == 3)), "groups"),
         (lambda: fit.loo(data.herd[::-1]), "indexes"),

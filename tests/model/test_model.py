@@ -173,7 +173,7 @@ def test_new_rows():
     np.testing.assert_allclose(rows.offset, 1 + 2 * D.z[:4])
     assert rows.design(theta).toarray().tolist() == [[0] * 5, [0, 0, 0, 1, 0], [0] * 5, [0] * 5]
     np.testing.assert_allclose(rows.variance(theta), [0.25, 0, 0.25, 0.25])
-    noise = rows.noise(theta, np.random.default_rng(0))
+    noise = rows.noise(theta, np.random.default_rng(0), 1)
     assert noise[0] == noise[2] != noise[3]
     for units in (slice(1, 3), np.array([1, 2])):
         some = rows.take(units)

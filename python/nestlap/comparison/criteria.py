@@ -1,36 +1,30 @@
 """Cross-validation, WAIC and PIT values of one fit."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from nestlap._columns import listed
 from nestlap._types import Floats
-from nestlap.comparison.importance import (
-    log_likelihoods,
-    log_mean_exp,
-    samples,
-    smooth,
-    smoothed_scores,
-)
-from nestlap.comparison.integrated import by_integration
-from nestlap.comparison.leave_out import by_quadrature, by_refitting, laplace_holds
+from nestlap.comparison import held_out
+from nestlap.comparison.importance import log_likelihoods, log_mean_exp, smoothed_scores
+from nestlap.comparison.leave_out import Quadrature, Refitter
 from nestlap.comparison.units import Sets, divide
-from nestlap.control import Job, job, whole_number
-from nestlap.errors import ReliabilityWarning
+from nestlap.control import job, stage, whole_number
+from nestlap.errors import ModelError, ReliabilityWarning
 from nestlap.results import Result
 from nestlap.results.posterior import Mixture
-from nestlap.results.predict import Predictor
 
 _GOOD_K, _USABLE_K = 0.5, 0.7
-_EFFICIENCY = 0.25
-"""Below this, leaving a set out moves theta too far from the fit's nodes to reweight them."""
-_SLIGHT = 0.02
-"""A term of fewer effective parameters than this is served by its plain importance ratios."""
 _WAIC_VARIANCE = 0.4
+_LEAST_PIT = 1e-15
+"""A PIT value nearer than this to 0 or 1 is rounding, and its residual stops at 7.9."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +39,17 @@ class Elpd:
     """A digest of the responses and groups that were scored."""
     discrete: tuple[bool, ...]
     """For each arm, whether the scores are of probabilities and not of densities."""
+    ranked: tuple[bool, ...] = ()
+    """For each arm, whether they are of the order of times, as a Cox model's are."""
+    predict: Callable[[], pd.DataFrame] | None = None
+    """What works out `predictions`."""
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """The summary of each observed row's mean when it, or its group, is held out."""
+        if self.predict is None:
+            raise ModelError("WAIC holds nothing out. Take the predictions from fit.loo().")
+        return self.predict()
 
     @property
     def elpd(self) -> float:
@@ -86,14 +91,13 @@ def standard_error(terms: Floats) -> float:
     return float(np.sqrt(len(terms)) * terms.std(ddof=1)) if len(terms) > 1 else np.nan
 
 
-def _predictor(fit: Result, sets: Sets, work: Job) -> Predictor:
-    return Predictor(fit.model, fit.theta, fit.posterior, sets.arms[0].rows, work)
-
-
-def _result(fit: Result, kind: str, sets: Sets, remedy: str, **columns: Any) -> Elpd:
+def _result(fit: Result, kind: str, sets: Sets, remedy: str, predict: Any, **columns: Any) -> Elpd:
     discrete = tuple(units.rows.arm.family.discrete for units in sets.arms)
-    found = Elpd(kind, pd.DataFrame(columns, sets.labels), sets.fingerprint(), discrete)
-    if fit.diagnostics().reliability.startswith("unreliable"):
+    ranked = tuple(units.rows.arm.family.name == "cox" for units in sets.arms)
+    found = Elpd(
+        kind, pd.DataFrame(columns, sets.labels), sets.fingerprint(), discrete, ranked, predict
+    )
+    if fit.assess().reliability.startswith("unreliable"):
         warnings.warn(
             f"{kind}: the fit itself is unreliable, and so is this score. See fit.diagnostics().",
             ReliabilityWarning,
@@ -110,74 +114,74 @@ def _result(fit: Result, kind: str, sets: Sets, remedy: str, **columns: Any) -> 
 
 
 def loo(fit: Result, groups: Any, arm: str | None, max_refits: int) -> Elpd:
-    """Each term by the first method that holds: PSIS on exact draws, quadrature, or a refit."""
+    """Each term by the first method that holds: quadrature, PSIS on exact draws, or a refit."""
     sets, max_refits = divide(fit.model, arm, groups), whole_number(max_refits, "max_refits", 0)
-    remedy = "Leaving each out moves the fit too far to be corrected for; raise max_refits."
     with job(fit.control, fit.seed, "loo") as work:
-        predictor = _predictor(fit, sets, work)
-        chunks = [
-            (*smoothed_scores(each), log_mean_exp(each))
-            for each in log_likelihoods(predictor, sets)
-        ]
-        shapes, elpd, fitted = map(np.concatenate, zip(*chunks, strict=True))
-        method, tails = np.full(len(sets), "psis", object), shapes
-        wanted = np.ones(len(sets), bool)
+        scores = Quadrature.of(fit, sets, stage(work, 0, 1, 2))
+        elpd, fitted, shapes = scores["elpd"], scores["fitted"], scores["leverage"]
+        method, reliable = np.full(len(sets), "quadrature", object), scores.sound
 
-        if not isinstance(fit.posterior, Mixture):
-            influential = ~((shapes <= _GOOD_K) & (fitted - elpd < _SLIGHT))
-            lighter, found = by_integration(predictor, sets, influential)
-            done = np.isfinite(found)
-            elpd[done], method[done] = found[done], "integrated"
-            tails = np.where(done, np.nan_to_num(lighter, posinf=np.inf), shapes)
-            if (wanted := ~(tails <= _GOOD_K)).any() and not laplace_holds(fit):
-                wanted[:], max_refits = False, 0
-                remedy = "To score one, fit again with its response missing and predict it."
-
-        scores = by_quadrature(fit, sets, wanted, work)
-        solved, sound = np.isfinite(scores.elpd), scores.efficiency > _EFFICIENCY
-        elpd[solved], method[solved] = scores.elpd[solved], "quadrature"
-        reliable = np.where(solved, sound, tails <= _USABLE_K)
+        # A sample is better than Laplace's Gaussians, and anything is better than no score.
+        sampled = not isinstance(fit.posterior, Mixture)
+        wanted = ~(reliable & scores.found["propagated"]) if sampled else np.zeros(len(sets), bool)
+        wanted[np.flatnonzero(np.isnan(elpd))[0 if sampled else max_refits :]] = True
+        if wanted.any():
+            draws = log_likelihoods(fit, sets, wanted, stage(work, 1, 0, 2))
+            chunks = [(*smoothed_scores(each), log_mean_exp(each)) for each in draws]
+            shapes[wanted], smoothed, fitted[wanted] = map(
+                np.concatenate, zip(*chunks, strict=True)
+            )
+            better = wanted & ((shapes <= _GOOD_K) | ~reliable & (shapes <= _USABLE_K))
+            chosen = better | wanted & np.isnan(elpd)
+            elpd[chosen], method[chosen] = smoothed[chosen[wanted]], "psis"
+            reliable |= better
 
         doubtful = np.flatnonzero(~reliable)
-        worst = doubtful[np.argsort(np.nan_to_num(scores.efficiency[doubtful]))][:max_refits]
-        refitted = by_refitting(fit, sets, worst, work)
-        worst, refitted = worst[np.isfinite(refitted)], refitted[np.isfinite(refitted)]
-        elpd[worst], method[worst], reliable[worst] = refitted, "refit", True
+        order = np.argsort(np.nan_to_num(scores["efficiency"][doubtful]), kind="stable")
+        worst, moves_theta = doubtful[order][:max_refits].tolist(), scores.moves_theta
+        refitter, refits = Refitter(fit, sets, scores.mixture, stage(work, 1, 0, 2)), {}
+        for done, number in enumerate(worst):
+            own = stage(work, len(worst) + done, 1, 2 * len(worst))
+            if refit := refitter.refit(number, moves_theta[number], own):
+                elpd[number], method[number], reliable[number] = refit.elpd, "refit", True
+                refits[number] = refit.mixture
+        if (lacking := np.isnan(fitted)).any():
+            draws = log_likelihoods(fit, sets, lacking, stage(work, 2, 0, 2))
+            fitted[lacking] = np.concatenate([log_mean_exp(each) for each in draws])
     columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": shapes, "method": method}
-    return _result(
-        fit, "logo" if sets.grouped else "loo", sets, remedy, **columns, reliable=reliable
+    remedy = "Leaving each out moves the fit too far to be corrected for; raise max_refits."
+    kind, predict = (
+        "logo" if sets.grouped else "loo",
+        partial(held_out.predictions, fit, sets, refits),
     )
+    return _result(fit, kind, sets, remedy, predict, **columns, reliable=reliable)
 
 
 def waic(fit: Result, arm: str | None) -> Elpd:
     """The log of each mean likelihood, less the variance of the log-likelihood."""
     sets = divide(fit.model, arm)
     with job(fit.control, fit.seed, "waic") as work:
-        draws = log_likelihoods(_predictor(fit, sets, work), sets)
-        chunks = [(log_mean_exp(values), values.var(axis=1)) for values in draws]
-    fitted, p = map(np.concatenate, zip(*chunks, strict=True))
+        if isinstance(fit.posterior, Mixture):
+            scores = Quadrature.of(fit, sets, work)
+            fitted, p = scores["fitted"], scores["variance"]
+        else:
+            draws = log_likelihoods(fit, sets, np.ones(len(sets), bool), work)
+            chunks = [(log_mean_exp(values), values.var(axis=1)) for values in draws]
+            fitted, p = map(np.concatenate, zip(*chunks, strict=True))
     remedy = f"The variance of their log-likelihoods is above {_WAIC_VARIANCE}; use loo()."
     columns = {"elpd": fitted - p, "p": p, "pareto_k": np.nan, "method": "waic"}
-    return _result(fit, "waic", sets, remedy, **columns, reliable=p <= _WAIC_VARIANCE)
+    return _result(fit, "waic", sets, remedy, None, **columns, reliable=p <= _WAIC_VARIANCE)
 
 
-def pit(fit: Result, arm: str | None, seed: int) -> "pd.Series[float]":
+def pit(fit: Result, arm: str | None, seed: int | None) -> "pd.Series[float]":
     """Each response's place in its leave-one-out predictive distribution."""
     sets = divide(fit.model, arm)
-    with job(fit.control, seed, "pit") as work:
-        chance = np.random.default_rng([seed, 3]).random(len(sets))
-        values, shapes = np.full((2, len(sets)), np.nan)
+    with job(fit.control, fit.seed_for(seed, f"pit {arm}"), "pit") as work:
+        return pd.Series(held_out.transforms(fit, sets, work), sets.labels, name="pit")
 
-        def by_importance() -> None:
-            for each in samples(_predictor(fit, sets, work), sets):
-                own = each.units.sets
-                shapes[own], weights = smooth(each.log_likelihood())
-                draws = zip(each.theta, each.eta, np.exp(weights.T), strict=True)
-                values[own] = sum(w * each.units.transform(t, e, chance[own]) for t, e, w in draws)
 
-        if not (gaussian := isinstance(fit.posterior, Mixture)):
-            by_importance()
-        found = by_quadrature(fit, sets, ~(shapes <= _GOOD_K), work, chance).pit
-        if gaussian and np.isnan(found).any():
-            by_importance()
-    return pd.Series(np.where(np.isnan(found), values, found).clip(0, 1), sets.labels, name="pit")
+def residuals(fit: Result, arm: str | None, seed: int | None) -> "pd.Series[float]":
+    """The normal scores of the PIT values."""
+    values = pit(fit, arm, seed)
+    scores = special.ndtri(values.to_numpy().clip(_LEAST_PIT, 1 - _LEAST_PIT))
+    return pd.Series(scores, values.index, name="residual")

@@ -1,142 +1,142 @@
-"""Leave-out scores without importance sampling of the field: by quadrature, or by fitting again."""
+"""Leave-out scores from the core's quadrature, or by fitting again."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from nestlap import _core
 from nestlap._types import Bools, Floats, Ints
-from nestlap.comparison.bases import batches
-from nestlap.comparison.cavity import cavities
-from nestlap.comparison.skew import correction
 from nestlap.comparison.units import Sets
-from nestlap.control import Control, Job
-from nestlap.control import job as start_job
+from nestlap.control import Job
 from nestlap.errors import FitError
 from nestlap.model import Model
 from nestlap.results import Result
 from nestlap.results.posterior import Cloud, Mixture
 
-_NODES = 100
-"""The values of theta that stand for a sample."""
-_MAX_BIAS = 0.25
-"""The Laplace bias from which importance sampling is the lesser error."""
-_MAX_SKEW = 0.5
-"""The largest correction of a log score that the first order can be trusted for."""
+EFFICIENCY = 0.3
+"""Below this, leaving a set out moves theta too far from the fit's nodes to reweight them."""
+
+
+def _unscored(job: Job, correct: bool = True) -> Job:
+    """The job without diagnostics."""
+    control, seed, report = job
+    correct = control.correct and correct
+    return replace(control, diagnose_k=False, diagnose_skew=False, correct=correct), seed, report
+
+
+def gaussians(fit: Result, job: Job) -> Mixture:
+    """The fit's Gaussians or, for a sample, Gaussians at its draws of theta."""
+    if isinstance(fit.posterior, Mixture):
+        return fit.posterior
+    cloud = fit.theta
+    centre = cloud.points[((cloud.points - cloud.mean) ** 2).sum(axis=1).argmin()]
+    found = fit.model.run(lambda core: _core.laplace(core, centre, _unscored(job)))
+    return Mixture(cloud if centre.size else Cloud(**found["nodes"]), **found["mixture"])
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
-    """A number for each set, which is NaN where none was computed."""
+class Quadrature:
+    """What the core found of each set, which is NaN where it could not score one."""
 
-    elpd: Floats
-    efficiency: Floats
-    """The effective share of theta's reweighted nodes, or 0 if the Gaussian is far off."""
-    pit: Floats
+    mixture: Mixture
+    found: Mapping[str, Any]
+    places: Ints
+    """The position of each set in the core's arrays."""
 
+    @classmethod
+    def of(cls, fit: Result, sets: Sets, job: Job, held_out: bool = False) -> "Quadrature":
+        """Scores the sets. With `held_out` it keeps their predictors' distributions too."""
+        mixture, labels = gaussians(fit, job), sets.core_labels(fit.model)
+        groups = (labels.astype(np.uintp), len(sets)) if sets.grouped else None
+        found = fit.model.run(lambda core: _core.leave_out(core, mixture, groups, held_out, job))
+        places = np.arange(len(sets)) if sets.grouped else np.flatnonzero(labels < len(sets))
+        return cls(replace(mixture, nodes=Cloud(**found["nodes"])), found, places)
 
-def _unscored(fit: Result) -> Control:
-    return replace(fit.control, diagnose_k=False, diagnose_skew=False, progress=False)
+    def __getitem__(self, name: str) -> Floats:
+        return np.asarray(self.found[name][self.places])
 
+    @property
+    def moves_theta(self) -> Bools:
+        """The sets without which theta's posterior lies beyond the nodes."""
+        return self["efficiency"] < EFFICIENCY
 
-def _nested(model: Model, seed: int, control: Control) -> Result:
-    """Nested Laplace on the model as it stands, with no finer mesh."""
-    with start_job(control, seed, "refit") as work:
-        found = model.run(lambda core: _core.nested_laplace(core, None, False, work))
-    return Result.from_core(model, "nested_laplace", seed, control, found)
-
-
-def laplace_holds(fit: Result) -> bool:
-    """Whether Gaussians can stand for the model of a fit that sampled it."""
-    try:
-        report = _nested(fit.model, fit.seed, _unscored(fit)).assess()
-    except FitError:
-        return False
-    return report.laplace_bias < _MAX_BIAS
-
-
-def _mixture(fit: Result) -> Mixture:
-    """The fit's Gaussians or, for a sample, Gaussians at evenly spaced draws of theta."""
-    mixture, cloud = fit.posterior, fit.theta
-    if isinstance(mixture, Mixture):
-        if mixture.size <= 4 * _NODES:
-            return mixture
-        cloud = mixture.nodes
-    else:
-        centre = cloud.points[((cloud.points - cloud.mean) ** 2).sum(axis=1).argmin()]
-        found = fit.model.run(lambda core: _core.laplace(core, centre, (_unscored(fit), 0, None)))
-        mixture = Mixture(Cloud(**found["nodes"]), **found["mixture"])
-    if not cloud.points.shape[1]:
-        return mixture
-    order = np.argsort(cloud.points[:, 0], kind="stable")
-    places = np.searchsorted(np.cumsum(cloud.weights[order]), (np.arange(_NODES) + 0.5) / _NODES)
-    picks, counts = np.unique(order[places], return_counts=True)
-    return replace(mixture, nodes=Cloud(cloud.points[picks], counts / _NODES))
+    @property
+    def sound(self) -> Bools:
+        """The sets whose scores can be trusted."""
+        return np.isfinite(self["elpd"]) & (self["near"] > 0) & ~self.moves_theta
 
 
-def by_quadrature(
-    fit: Result, sets: Sets, wanted: Bools, job: Job, chance: Floats | None = None
-) -> Scores:
-    """Scores of the wanted sets, with PIT values if given a uniform `chance` for each.
+def without(model: Model, sets: Sets, number: int) -> Model:
+    """The model with a set's responses missing. Its blocks, meshes and priors stay as they are."""
+    arms = {arm.name: arm for arm in model.arms}
+    for units in sets.arms:
+        observed = (arm := units.rows.arm).observed.copy()
+        observed[arm.observed] = units.sets != number
+        arms[arm.name] = replace(arm, observed=observed)
+    return Model.assembled(list(arms.values()), model.blocks, model.scales)
 
-    Without a set, a node's weight is divided by `p(set | rest, theta)`.
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """A set's score, and the posterior of the model without it."""
+
+    elpd: float
+    mixture: Mixture
+
+
+class Refitter:
+    """Scores a set by `log p(y) - log p(y without the set)`.
+
+    The errors of the two evidences cancel only if both, or neither, are corrected.
     """
-    scores = Scores(*np.full((3, len(sets)), np.nan))
-    if not wanted.any():
-        return scores
-    mixture, (control, seed, report) = _mixture(fit), job
-    nodes, quiet = mixture.nodes, (control, seed, None)
-    central = (((nodes.points - nodes.mean) / (nodes.sd + 1e-300)) ** 2).sum(axis=1).argmin()
-    for batch in batches(sets, wanted, len(fit.theta_names)):
-        total, squares, pit = np.full((3, len(batch.numbers)), -np.inf)
-        skew = np.zeros(len(batch.numbers))
-        for done, found in enumerate(cavities(fit.model, mixture, batch, quiet)):
-            weight = nodes.weights[done]
-            with np.errstate(all="ignore"):
-                share = np.log(weight) - (density := found.log_density())
-                total, squares = np.logaddexp(total, share), np.logaddexp(squares, share - density)
-                if chance is not None:
-                    value = found.transform(chance[batch.numbers]).clip(0)
-                    pit = np.logaddexp(pit, share + np.log(value))
-                elif done == central:
-                    skew = correction(fit.model, mixture, sets, found, quiet)
-            if report:
-                report(done + 1, mixture.size)
-        total[~np.isfinite(total)] = np.nan
-        scores.elpd[batch.numbers] = np.nan_to_num(skew).clip(-_MAX_SKEW, _MAX_SKEW) - total
-        scores.efficiency[batch.numbers] = np.exp(2 * total - squares) * (np.abs(skew) < _MAX_SKEW)
-        scores.pit[batch.numbers] = np.exp(pit - total)
-    return scores
 
+    def __init__(self, fit: Result, sets: Sets, mixture: Mixture, job: Job) -> None:
+        self.fit, self.sets, self.job = fit, sets, job
+        self.mixture = replace(mixture, shift=np.empty(0))
+        self._evidences: dict[bool, Result] = {}
 
-def by_refitting(fit: Result, sets: Sets, numbers: Ints, job: Job) -> Floats:
-    """`log p(y) - log p(y without the set)` under the same priors, or NaN if that fit fails."""
-    model, control, known = fit.model, _unscored(fit), {}
-
-    def evidence(own: Model, correct: bool) -> tuple[float, bool]:
-        if fit.mode == "laplace":
-            return own.log_marginal(fit.theta_mean), False
-        found = _nested(own, fit.seed, replace(control, correct=correct))
-        return found.log_evidence, correct and bool(found.assess().corrected)
-
-    def difference(rest: Model, correct: bool) -> float:
-        if correct not in known:
-            known[correct] = evidence(model, correct)
-        (whole, corrected), (part, also) = known[correct], evidence(rest, correct)
-        # The errors of two evidences cancel only if both, or neither, were corrected.
-        return whole - part if corrected == also else difference(rest, False)
-
-    values = np.full(len(numbers), np.nan)
-    for done, number in enumerate(numbers):
-        arms = {arm.name: arm for arm in model.arms}
-        for units in sets.arms:
-            observed = (arm := units.rows.arm).observed.copy()
-            observed[arm.observed] = units.sets != number
-            arms[arm.name] = replace(arm, observed=observed)
-        rest = Model.assembled(list(arms.values()), model.blocks, model.scales)
+    def refit(self, number: int, moves_theta: bool, job: Job) -> Refit | None:
+        """At the fit's own values of theta if they will serve, or `None` if the refit fails."""
+        rest, found = without(self.fit.model, self.sets, number), None
         with suppress(FitError):
-            values[done] = difference(rest, control.correct)
-        if job[2]:
-            job[2](done + 1, len(numbers))
-    return values
+            found = None if moves_theta else self._at_nodes(rest, job)
+        with suppress(FitError):
+            found = found or self._integrated(rest, job, correct=True)
+        return found
+
+    @cached_property
+    def _whole(self) -> Floats:
+        return self._log_marginals(self.fit.model, self.job)
+
+    def _log_marginals(self, model: Model, job: Job) -> Floats:
+        return model.run(lambda core: _core.log_marginals(core, self.mixture, job))
+
+    def _at_nodes(self, rest: Model, job: Job) -> Refit | None:
+        plain, correction = (self._whole - self._log_marginals(rest, job)).T
+        density = plain + correction if np.isfinite(correction).all() else plain
+        nodes, least = self.mixture.nodes, density.min()
+        ratios = np.exp(least - density)
+        mean = float(nodes.weights @ ratios)
+        if mean**2 < EFFICIENCY * (nodes.weights @ ratios**2):
+            return None
+        moved = Cloud(nodes.points, nodes.weights * ratios / mean)
+        return Refit(least - np.log(mean), replace(self.mixture, nodes=moved))
+
+    def _integrated(self, rest: Model, job: Job, correct: bool) -> Refit:
+        if correct not in self._evidences:
+            self._evidences[correct] = _nested(self.fit.model, _unscored(job, correct))
+        whole, part = self._evidences[correct], _nested(rest, _unscored(job, correct))
+        if correct and whole.assess().corrected != part.assess().corrected:
+            return self._integrated(rest, job, correct=False)
+        assert isinstance(part.posterior, Mixture)
+        return Refit(whole.log_evidence - part.log_evidence, part.posterior)
+
+
+def _nested(model: Model, job: Job) -> Result:
+    """Nested Laplace on the model as it stands, with no finer mesh."""
+    found = model.run(lambda core: _core.nested_laplace(core, None, False, job))
+    return Result.from_core(model, "nested_laplace", job[1], job[0], found)

@@ -52,8 +52,13 @@ def _check(first: Any, other: Any, scores: Mapping[Any, Elpd]) -> None:
         if sizes[0] != sizes[1]:
             cause = f"they have {sizes[0]} and {sizes[1]} terms"
         raise ModelError(
-            f"{both} were not fitted to the same data: {cause}. Result the same rows in the same "
+            f"{both} were not fitted to the same data: {cause}. Fit the same rows in the same "
             "order, and the response on one scale (family='lognormal' stands for log(y))."
+        )
+    if a.ranked != b.ranked:
+        raise ModelError(
+            f"{both} cannot be compared: a Cox model scores the interval that holds a time, and "
+            "another family its density. Compare Cox models with each other."
         )
     if a.discrete != b.discrete:
         warnings.warn(

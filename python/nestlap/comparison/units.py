@@ -16,12 +16,18 @@ from nestlap.families.response import Response
 from nestlap.model import Model
 from nestlap.model.rows import Rows
 
+_CENSORING = ("entry", "lower", "upper")
+"""The columns of a response, besides its events, that change what is observed."""
+
 
 @dataclass(frozen=True, eq=False)
 class Units:
     """Some observed units of one arm. Every `theta` is the model's whole vector."""
 
     rows: Rows
+    """As a prediction reads them."""
+    read: Rows
+    """As the likelihood reads them, which differs if it reads thresholds too."""
     response: Response
     sets: Ints
     """The number of the set to which each belongs."""
@@ -30,16 +36,20 @@ class Units:
     def of(cls, model: Model, arm: str, first: int = 0) -> "Units":
         """All of an arm's observed units, each a set of its own, numbered from `first`."""
         rows = model.rows(None, arm)
-        observed = rows.arm.observed
-        units = cls(rows, rows.arm.response, first + np.cumsum(observed) - 1)
-        return units if observed.all() else units.take(np.flatnonzero(observed))
+        read, response, observed = rows.observed(), rows.arm.response, rows.arm.observed
+        if not observed.all():
+            rows = read if read.width == rows.width else rows.take(np.flatnonzero(observed))
+            response = response.take(observed)
+        return cls(rows, read, response, first + np.arange(len(rows)))
 
     def __len__(self) -> int:
         return len(self.sets)
 
     def take(self, chosen: Ints | slice) -> "Units":
         """Some of these."""
-        return Units(self.rows.take(chosen), self.response.take(chosen), self.sets[chosen])
+        rows = self.rows.take(chosen)
+        read = rows if self.read is self.rows else self.read.take(chosen)
+        return Units(rows, read, self.response.take(chosen), self.sets[chosen])
 
     def chunks(self, size: int) -> Iterator["Units"]:
         """These, at most `size` at a time."""
@@ -58,25 +68,13 @@ class Units:
         """Each unit's log-likelihood."""
         return self._likelihood.pointwise(theta[self._own], eta.reshape(-1))
 
-    def derivatives(self, theta: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        """The slope, shaped (unit, part), and minus the curvature, shaped (unit, part, part)."""
-        _, slope, curvature = self._likelihood.evaluate(theta[self._own], eta.reshape(-1))
-        width = self._likelihood.width
-        return slope.reshape(-1, width), curvature.reshape(-1, width, width)
-
     def transform(self, theta: Floats, eta: Floats, chance: Floats) -> Floats:
         """The point a share `chance` through the probability that each response covers.
 
         That is a range for a count, for a hurdle's zero and for a censored time.
         """
-        family, response, own = self.rows.arm.family, self.response, theta[self._own]
-        eta = eta.reshape(-1) if family.width == 1 else eta.reshape(len(self), -1)
-        low = high = family.cdf(response, eta, own)
-        if family.discrete or family.width > 1:
-            below = response.y - 1 if family.discrete else np.nextafter(response.y, -np.inf)
-            low = family.cdf(replace(response, y=below), eta, own)
-        if response.event is not None:
-            high = np.where(response.event == 0, 1.0, high)
+        eta = eta.reshape(-1) if self.read.width == 1 else eta.reshape(len(self), -1)
+        low, high = self.rows.arm.family.span(self.response, eta, theta[self._own])
         return low + chance * (high - low)
 
 
@@ -91,11 +89,12 @@ class Sets:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def everywhere(self, model: Model) -> list[Units]:
-        """The observed units of every arm. Those of no set are numbered past the last."""
-        scored = {units.rows.arm.name: units for units in self.arms}
-        names = [arm.name for arm in model.arms if arm.observed.any()]
-        return [scored.get(name) or Units.of(model, name, len(self)) for name in names]
+    def core_labels(self, model: Model) -> Ints:
+        """The set of each observed unit of every arm. Those of no set have the number of sets."""
+        scored = {units.rows.arm.name: units.sets for units in self.arms}
+        others = (np.full(arm.observed.sum(), len(self)) for arm in model.arms)
+        pairs = zip(model.arms, others, strict=True)
+        return np.concatenate([scored.get(arm.name, none) for arm, none in pairs])
 
     def fingerprint(self) -> str:
         """A digest of the responses and their division, which comparable scores share."""
@@ -104,6 +103,7 @@ class Sets:
         for units in self.arms:
             response, ones = units.response, np.ones(len(units))
             extras = [ones if c is None else c for c in (response.weights, response.event)]
+            extras += [c for name, c in response.columns.items() if name in _CENSORING]
             for column in (response.y + 0.0, *extras, order[first : first + len(units)]):
                 digest.update(column.tobytes())
             first += len(units)
@@ -112,7 +112,7 @@ class Sets:
 
 def divide(model: Model, arm: str | None, groups: Any = None) -> Sets:
     """The units of one arm or of all, each alone or by `groups`."""
-    names = [each.name for each in model.arms] if arm is None else [model.rows(None, arm).arm.name]
+    names = [each.name for each in model.arms] if arm is None else [model.arm(arm).name]
     arms: list[Units] = []
     for name in names:
         arms.append(Units.of(model, name, sum(map(len, arms))))
@@ -137,6 +137,9 @@ def _group_labels(model: Model, units: Units, groups: Any, several: bool) -> "pd
             f"groups says nothing of the arm {arm.name!r}. Map each arm's name to a label for "
             "each of its rows, name a block that all arms read, or choose one with arm=."
         )
+    named_block = isinstance(groups, str) and groups in (block.name for block in model.blocks)
+    if isinstance(groups, str) and not named_block and arm.data is not None and groups in arm.data:
+        groups = arm.data[groups]
     if isinstance(groups, str):
         return _block_labels(model, units, groups)
     column = _columns.series(groups, "groups")
@@ -163,7 +166,7 @@ def _block_labels(model: Model, units: Units, name: str) -> "pd.Index[Any]":
     if name not in indexed:
         raise ModelError(
             f"groups={name!r} is not a block with a level for each row of {arm.name}; those are: "
-            f"{_columns.listed(indexed) or 'none'}. A fit keeps no data frame, so pass the column."
+            f"{_columns.listed(indexed) or 'none'}. Otherwise pass the column."
         )
     block, first = indexed[name]
     codes = block.codes[first : first + len(arm.observed)][arm.observed]

@@ -15,6 +15,9 @@ from nestlap._columns import listed
 from nestlap._types import Floats, Ints
 from nestlap.errors import ModelError
 
+_PLAIN = ("floating", "integer", "boolean", "string", "categorical", "datetime64", "timedelta64")
+"""The kinds of column that a saved fit can hold."""
+
 
 class AbsentColumn(ModelError):
     """A formula reads a name that is neither a column nor in its context."""
@@ -42,6 +45,11 @@ class Table:
         self.names |= {str(key): key for key in keys}
         self._read: dict[str, pd.Series[Any]] = {}
 
+    @classmethod
+    def of(cls, data: Any, what: str) -> "Table":
+        """The data as a table, unless they are one already."""
+        return data if isinstance(data, Table) else cls(data, what)
+
     def __getitem__(self, name: str) -> "pd.Series[Any]":
         if name not in self.names:
             raise self.absent(name)
@@ -52,12 +60,25 @@ class Table:
             self._read[name] = _columns.series(column, name)
         return self._read[name]
 
-    def take(self, rows: Ints | list[int]) -> "Table":
+    def take(self, rows: Ints | list[int] | slice) -> "Table":
         """Some rows, by position, under the labels that they have here."""
         part = copy.copy(self)
         part.index, part._read = self.index[rows], {}
         part._column = lambda key: self[str(key)].iloc[rows].set_axis(part.index)
         return part
+
+    def with_column(self, name: str, values: "pd.Series[Any]") -> "Table":
+        """This table with other values, by position, under one name."""
+        changed = copy.copy(self)
+        changed.names = self.names | {name: name}
+        changed._read = self._read | {name: values.set_axis(self.index)}
+        return changed
+
+    def columns_read(self) -> pd.DataFrame:
+        """A copy of the columns that have been read, except those of objects such as shapes."""
+        kinds = {name: pd.api.types.infer_dtype(column) for name, column in self._read.items()}
+        kept = {name: own.array for name, own in self._read.items() if kinds[name] in _PLAIN}
+        return pd.DataFrame(kept, self.index, copy=True)
 
     def check_no_total(self, y: Floats) -> None:
         """Refuses a spreadsheet's last row of totals: so labelled, and the sum of the responses."""

@@ -108,6 +108,8 @@ class Arm(Saved):
     theta_start: int = 0
     n_dropped: int = 0
     """The number of rows of the data that were left out for a missing covariate."""
+    data: pd.DataFrame | None = None
+    """The columns that its formulas read, from which contrasts and grids are made."""
 
     @cached_property
     def likelihood(self) -> _core.Likelihood:

@@ -58,7 +58,7 @@ def formula_arm(
             f"priors has an entry for {listed(parser.priors)}, which sets nothing in this model. "
             f"Its parameters are {listed(known, 30)}; a closure's prior is its own."
         )
-    return replace(arm, n_dropped=parser.n_dropped), blocks
+    return replace(arm, n_dropped=parser.n_dropped, data=parser.table.columns_read()), blocks
 
 
 def _left_side(

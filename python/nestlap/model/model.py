@@ -16,7 +16,7 @@ from nestlap.blocks.closure import PatternGrew
 from nestlap.errors import FitError, ModelError
 from nestlap.families import Family, resolve
 from nestlap.formula import Parser
-from nestlap.model import inputs, lines, newdata
+from nestlap.model import inputs, lines, newdata, omitted
 from nestlap.model.arm import Arm, Part, build_arm
 from nestlap.model.coefficients import BetaPrior
 from nestlap.model.core import build_core, forget_cores, heavy_tails
@@ -194,24 +194,43 @@ class Model(Saved):
                     error.args = (f"{error}\n{hint}",)
                 raise
 
+    def arm(self, name: str | int | None = None) -> Arm:
+        """An arm by its name or position. A lone one need not be named."""
+        names = [each.name for each in self.arms]
+        if name is None and len(names) == 1:
+            name = 0
+        if name not in names and name not in range(len(names)):
+            raise ModelError(f"Choose one of the model's arms, {listed(names, 20)}, with arm=.")
+        return self.arms[names.index(name) if isinstance(name, str) else int(name or 0)]
+
     def rows(
-        self, newdata: Any = None, arm: str | int | None = None, *, offset: bool = True
+        self,
+        newdata: Any = None,
+        arm: str | int | None = None,
+        *,
+        offset: bool = True,
+        exclude: str | Sequence[str] = (),
+        marginal: str | Sequence[str] = (),
     ) -> Rows:
         """The predictors of one arm at its fitted rows, or at `newdata`.
 
         For a formula `newdata` is a frame. Otherwise it is a mapping with `"X"`, `"offset"`,
         `"n_trials"`, and under each block's name its index, or a tuple or mapping of its per-row
         arguments. A further predictor's entries are named like `"zero.X"`. `offset=False` leaves
-        the user's offset out.
+        the user's offset out. So are the blocks named in `exclude` and `marginal`, and the rows
+        keep the populations of the latter.
         """
-        names = [each.name for each in self.arms]
-        if arm is None and len(names) == 1:
-            arm = 0
-        if arm not in names and arm not in range(len(names)):
-            raise ModelError(f"Choose one of the model's arms, {listed(names, 20)}, with arm=.")
-        return self._rows(
-            names.index(arm) if isinstance(arm, str) else int(arm or 0), newdata, offset
-        )
+        own = self.arm(arm)
+        number = self.arms.index(own)
+        out = omitted.numbers(self.blocks, exclude, "exclude")
+        averaged = omitted.numbers(self.blocks, marginal, "marginal")
+        if not out | averaged:
+            return self._rows(number, newdata, offset)
+        reduced, rest = omitted.without(own, self.blocks, newdata, out | averaged)
+        rows = self._rows(number, rest, offset, reduced)
+        scales = {scale.block: scale for scale in self.scales if scale.arm == number}
+        found = omitted.populations(own, self.blocks, scales, newdata, averaged - out, len(rows))
+        return replace(rows, arm=own, populations=found)
 
     def with_blocks(self, blocks: Sequence[Block]) -> Self:
         """This model with each block swapped for one that the same rows read."""
@@ -304,8 +323,8 @@ class Model(Saved):
         pairs = zip([*owners, "joint"], names, strict=True)
         return [f"{owner}.{n}" if count[n] > 1 else n for owner, own in pairs for n in own]
 
-    def _rows(self, number: int, data: Any, offset: bool = True) -> Rows:
-        arm = self.arms[number]
+    def _rows(self, number: int, data: Any, offset: bool = True, arm: Arm | None = None) -> Rows:
+        arm = arm or self.arms[number]
         widths = [sum(len(part.beta_mean) for part in each.parts) for each in self.arms]
         columns = (sum(widths[:number]), sum(widths))
         scales = {scale.block: scale for scale in self.scales if scale.arm == number}

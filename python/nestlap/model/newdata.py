@@ -54,7 +54,7 @@ def _fitted(arm: Arm, blocks: Sequence[Block], offset: bool) -> Inputs:
 
 def _from_frame(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool) -> Inputs:
     """New rows of a model that has formulas."""
-    table, rows, values = Table(newdata, "newdata"), Alignment(), []
+    table, rows, values = Table.of(newdata, "newdata"), Alignment(), []
     if table.names and not len(table.index):  # Splines and contrasts cannot code no rows.
         for part in arm.parts:
             nothing = [_no_rows(blocks[number]) for number, _ in part.reads]
@@ -84,7 +84,7 @@ def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool)
     rows = Alignment()
     projected = []
     for part in arm.parts:
-        arguments = [_arguments(newdata[blocks[number].name]) for number, _ in part.reads]
+        arguments = [block_arguments(newdata[blocks[number].name]) for number, _ in part.reads]
         projected.append(_projected(part, blocks, arguments, rows))
     tables = [_table(part, newdata.get(f"{part.prefix}X"), rows) for part in arm.parts]
     offsets = [rows.optional(newdata.get(k := f"{p.prefix}offset"), k) for p in arm.parts]
@@ -96,11 +96,11 @@ def _from_mapping(arm: Arm, blocks: Sequence[Block], newdata: Any, offset: bool)
     return rows.labels, n_trials, values
 
 
-def _arguments(entry: Any) -> Arguments:
+def block_arguments(entry: Any) -> Arguments:
     """A block's entry: its index, a tuple of its per-row arguments, or a mapping of them."""
     if isinstance(entry, Mapping):
         others = {key: value for key, value in entry.items() if key != "index"}
-        return _arguments(entry.get("index", ()))[0], others
+        return block_arguments(entry.get("index", ()))[0], others
     return list(entry) if isinstance(entry, tuple) else [entry], {}
 
 

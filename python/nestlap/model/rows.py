@@ -14,10 +14,12 @@ from nestlap import _columns
 from nestlap._indicators import MANY_COLUMNS, dense
 from nestlap._types import Floats, Ints, Matrix
 from nestlap.blocks.base import Block, Projection
+from nestlap.blocks.unseen import Unseen
 from nestlap.errors import ModelError
 from nestlap.families.thresholds import Thresholded
 from nestlap.model.arm import Arm
 from nestlap.model.newdata import Inputs
+from nestlap.model.population import Population
 from nestlap.model.scales import Scale
 from nestlap.model.thresholds import likelihood_rows
 
@@ -71,6 +73,8 @@ class Rows:
     """The number of rows to a unit."""
     thresholds: slice
     """Where the family's thresholds, if it has any, lie among the coefficients."""
+    populations: Sequence[Population] = ()
+    """The blocks over whose populations the mean is averaged. The predictors leave them out."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -85,6 +89,11 @@ class Rows:
         """Whether the values of `design` depend on theta."""
         return any(r.projection.varies or (r.scale and r.scale.estimated) for r in self.readings)
 
+    @cached_property
+    def unseen(self) -> list[tuple[Reading, Unseen]]:
+        """The readings that the fitted fields do not determine, such as those of new levels."""
+        return [(r, r.projection) for r in self.readings if isinstance(r.projection, Unseen)]
+
     def take(self, units: Selection) -> "Rows":
         """Some of the units, at a cost in proportion to their number."""
         width, rows = self.width, units
@@ -98,6 +107,7 @@ class Rows:
             offset=self.offset[rows],
             fixed=self.fixed[rows],
             readings=[reading.take(units) for reading in self.readings],
+            populations=[population.take(units) for population in self.populations],
         )
 
     def observed(self) -> "Rows":
@@ -168,11 +178,20 @@ class Rows:
             total[:, r.part] += r.factor(theta) ** 2 * r.projection.variance(theta[r.theta])
         return total.reshape(-1)
 
-    def noise(self, theta: Floats, rng: np.random.Generator) -> Floats:
-        """One draw of that variation, joint over these rows but not over separate `take`s."""
+    def noise(self, theta: Floats, rng: np.random.Generator, count: int) -> Floats:
+        """Draws of that variation in columns, joint over these rows but not between `take`s."""
+        total = np.zeros((len(self), self.width, count))
+        for r, projection in self.unseen:
+            own, shocks = theta[r.theta], rng.standard_normal((projection.n_shocks, count))
+            effects = r.factor(theta) * projection.spread(own, shocks)
+            total[:, r.part] += projection.reading(own) @ effects
+        return total.reshape(-1, count)
+
+    def population_variance(self, theta: Floats) -> Floats:
+        """Each row's variance over the `populations`."""
         total = np.zeros((len(self), self.width))
-        for r in self.readings:
-            total[:, r.part] += r.factor(theta) * r.projection.noise(theta[r.theta], rng)
+        for population in self.populations:
+            total[:, population.part] += population.variance(theta)
         return total.reshape(-1)
 
     @cached_property

@@ -13,6 +13,7 @@ from nestlap.diagnostics.reliability import BIAS_BANDS, K_BANDS, SKEW_BANDS
 from nestlap.errors import ModelError
 from nestlap.plots.canvas import BLUE, GREY, INK, literal, panel, panels
 from nestlap.results import Result
+from nestlap.results.questions import Question
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,14 +25,14 @@ _BINS = 30
 
 def predictive(fit: Result, n: int, arm: str | None, seed: int) -> "Figure":
     """See `Plots.predictive`."""
-    own = fit.model.rows(None, arm).arm
+    own = fit.model.arm(arm)
     y, event = own.response.y[own.observed], own.response.event
     if y.ndim > 1:
         raise ModelError("This check needs a response of one column; see posterior_predictive().")
     pit = np.asarray(criteria.pit(fit, arm, seed), np.float64)
     # A censored time is no draw from the distribution that the replicates follow.
     censored = event is not None and not event[own.observed].all()
-    with fit.predictor(None, arm, seed) as predictor:
+    with fit.predictor(Question.about(fit.model.rows(None, arm)), seed) as predictor:
         new = None if censored else predictor.responses(whole_number(n, "n", 1))[:, own.observed]
     figure, (axes,) = panels(1, 1 if new is None else 2, 4.8, 3.6)
     if new is not None:

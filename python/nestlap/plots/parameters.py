@@ -1,21 +1,18 @@
 """Plots of coefficients and hyperparameters: marginals, the grid and traces."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from nestlap import _core
 from nestlap._columns import listed
 from nestlap._types import Floats
-from nestlap.comparison.bases import Functions
-from nestlap.comparison.importance import spread
 from nestlap.control import job
 from nestlap.errors import ModelError
 from nestlap.plots.canvas import BLUE, GREY, density, literal, panels
 from nestlap.results import Result
-from nestlap.results.posterior import Mixture
+from nestlap.results.posterior import Functions, Mixture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,11 +37,9 @@ def _chosen(names: Sequence[str], pars: Sequence[str] | None) -> list[str]:
 
 def _coefficients(fit: Result) -> Floats:
     """Draws of each coefficient's marginal."""
-    p, size = len(fit.model.coef_names), sum(block.n_latent for block in fit.model.blocks)
-    rows: Any = Functions(np.eye(p), sparse.csr_array((p, size)))
     with job(fit.control, fit.seed, "marginals") as work:
-        found = fit.posterior.components(fit.model, rows, work)
-    return spread(found, 20_000 if isinstance(fit.posterior, Mixture) else len(found.weights))[1]
+        found = fit.posterior.components(fit.model, Functions.coefficients(fit.model), work)
+    return found.spread(20_000) if isinstance(fit.posterior, Mixture) else found.mean
 
 
 def _slice(fit: Result, core: _core.Model, axis: int) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """A latent posterior held as draws, with the means to make those that were thinned away."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +10,11 @@ from nestlap import _core
 from nestlap._records import Saved
 from nestlap._types import Floats, Ints
 from nestlap.control import Job, Length
-from nestlap.errors import ModelError
 from nestlap.model import Model
-from nestlap.model.rows import Rows
-from nestlap.results.posterior import Cloud, Components
+from nestlap.results.posterior import MAX_DRAWN, Batch, Cloud, Components, Linear, check_size
 
 FEWEST = 1000
 """The draws behind a prediction, if the chains have as many."""
-_MAX_DRAWN = 500_000_000
 _REPLAYED_SIZE = 50
 """A `size` that makes chunks of rows large, since each costs a run of the chains."""
 
@@ -56,7 +54,7 @@ class JointDraws(Saved):
 
     def _affordable(self) -> Ints:
         """The places of the draws behind a prediction, if whole latent vectors must be held."""
-        return _evenly(self.n_draws, min(FEWEST, _MAX_DRAWN // (2 * self.x.shape[1] or 1)))
+        return _evenly(self.n_draws, min(FEWEST, MAX_DRAWN // (2 * self.x.shape[1] or 1)))
 
     def in_chains(self, model: Model, chains: int, each: int, job: Job) -> tuple[Floats, Floats]:
         """Up to `each` evenly spaced draws of every chain, one chain after another."""
@@ -76,7 +74,7 @@ class JointDraws(Saved):
         return _REPLAYED_SIZE if self._lacks(FEWEST) else min(len(self.x), self.wanted)
 
     def _replay(
-        self, model: Model, picks: Ints, rows: tuple[Floats, object] | None, job: Job
+        self, model: Model, picks: Ints, rows: tuple[Any, Any, list[Floats]] | None, job: Job
     ) -> tuple[Floats, Floats]:
         """The draws at some sorted, distinct places in the chains laid end to end."""
         length = self.length
@@ -86,7 +84,7 @@ class JointDraws(Saved):
         again = job[0], self.seed, job[2]
         return model.run(lambda core: _core.replay(core, length, chosen, rows, again))
 
-    def components(self, model: Model, rows: Rows, job: Job) -> Components:
+    def components(self, model: Model, rows: Linear, job: Job) -> Components:
         """Evenly spaced draws of `X beta + design z`."""
         if not self._lacks(FEWEST):
             picks = _evenly(len(self.x), self.size)
@@ -96,19 +94,22 @@ class JointDraws(Saved):
             theta, x = self._replay(model, self._affordable(), None, job)
             values = _values(rows, theta, x)
         else:
-            design = rows.X, rows.design(self.theta[0])
+            design: Any = rows.fixed, rows.design(self.theta[0]), []
             theta, values = self._replay(model, _evenly(self.n_draws, FEWEST), design, job)
         zeros = np.broadcast_to(0.0, values.shape)
         return Components(theta, np.full(len(theta), 1 / len(theta)), values, zeros, zeros)
 
+    def enough(self, count: int) -> int:
+        """All that a prediction should rest on, since no more can be had without new chains."""
+        return min(self.n_draws, FEWEST) if self._lacks(FEWEST) else self.size
+
+    def batches(self, model: Model, theta: Cloud, count: int, job: Job) -> Iterator[Batch]:
+        """The draws in one batch, since they are held already."""
+        yield Batch(np.arange(count), *self.draws(model, theta, count, job))
+
     def draws(self, model: Model, theta: Cloud, count: int, job: Job) -> tuple[Floats, Floats]:
         """Draws in random order. None comes twice until all have come once."""
-        width = self.x.shape[1] + self.theta.shape[1]
-        if count * width > _MAX_DRAWN:
-            raise ModelError(
-                f"{count:,} draws of {width:,} values pass the limit of {_MAX_DRAWN:,} numbers; "
-                f"ask for at most {_MAX_DRAWN // width:,} at a time."
-            )
+        check_size(count, self.x.shape[1] + self.theta.shape[1])
         pool = self.n_draws if self._lacks(count) else len(self.x)
         picks = np.resize(np.random.default_rng([job[1], 3]).permutation(pool), count)
         if not self._lacks(count):
@@ -123,10 +124,10 @@ def _evenly(total: int, count: int) -> Ints:
     return np.arange(count) * total // count
 
 
-def _values(rows: Rows, theta: Floats, x: Floats) -> Floats:
-    z, beta = np.split(x, [x.shape[1] - rows.X.shape[1]], axis=1)
+def _values(rows: Linear, theta: Floats, x: Floats) -> Floats:
+    z, beta = np.split(x, [x.shape[1] - rows.fixed.shape[1]], axis=1)
     if rows.varies:
         fields = np.array([rows.design(t) @ own for t, own in zip(theta, z, strict=True)])
     else:
         fields = z @ rows.design(theta[0]).T
-    return np.asarray(beta @ rows.X.T + fields)
+    return np.asarray(beta @ rows.fixed.T + fields)

@@ -10,6 +10,7 @@ from nestlap.diagnostics.grid import Grid
 from nestlap.diagnostics.sampling import Run, Trees
 from nestlap.model import Model
 from nestlap.results.joint_draws import FEWEST, JointDraws
+from nestlap.results.margins import SKEWED
 from nestlap.results.pathfinder import Pathfinder
 from nestlap.results.posterior import Cloud, Mixture
 
@@ -35,7 +36,8 @@ def parts_of(
         return parts | {"posterior": JointDraws(theta, x, run.n_draws, wanted, length, seed)}
     if "elbo" in found:
         parts["pathfinder"] = Pathfinder(found["mode"], found["elbo"], found["resampled"])
-    mixture = Mixture(Cloud(**found["nodes"]), **found["mixture"])
+    mixture = Mixture(Cloud(**found["nodes"]), **found["mixture"], tabulated=True)
+    parts["rough_effects"] = found["scores"]["field_skew"] > SKEWED
     return parts | {"posterior": mixture, "cells": Grid(**found["grid"]), "scores": found["scores"]}
 
 

@@ -1,4 +1,4 @@
-"""Predictions at fitted or new rows, in chunks of bounded size."""
+"""The answers to a question about some rows: exact where it is linear, and otherwise from draws."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,155 +7,247 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from nestlap import _core
 from nestlap._columns import listed
-from nestlap._types import Floats
-from nestlap.control import Job
+from nestlap._types import Bools, Floats
+from nestlap.control import Job, stage
 from nestlap.errors import ModelError, ReliabilityWarning
 from nestlap.families.links import LINKS
 from nestlap.model import Model
 from nestlap.model.rows import Rows
-from nestlap.results.posterior import Cloud, Components, LatentPosterior
+from nestlap.results import row_draws
+from nestlap.results.margins import Margins, mark_unbounded, unbounded
+from nestlap.results.posterior import Batch, Cloud, Functions, LatentPosterior, check_size
+from nestlap.results.questions import Question
+from nestlap.results.summaries import LEVEL, Levels
+from nestlap.results.sums import Sums
 
 _CHUNK = 4_000_000
 """The number of components times predictors that is held at a time."""
-_DRAWS = 4000
-"""The draws behind the mean of a unit that reads several predictors."""
-_MAX_HELD = 500_000_000
+_FEWEST_DRAWS, _MOST_DRAWS = 1500, 4000
+"""The fewest give a mean a Monte Carlo error of 0.03 sd, even if one in seven is a repeat."""
+_CHEAP = 2_000_000
+"""The number of draws times unknowns up to which more than the fewest are made."""
+_SUMMARISED = 30_000_000
+"""The number of draws times rows that is held while each row is summarised."""
+_PROBED = 64
+"""The values of theta at which the spread of unseen effects is probed."""
 _WIDTHS = 20
 """An sd of this many 95% intervals comes from the tail beyond them. A normal's is a quarter."""
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """A posterior and the rows that it is asked about."""
+    """A posterior and the question that it is asked."""
 
     model: Model
     theta: Cloud
     posterior: LatentPosterior
-    rows: Rows
+    question: Question
     job: Job
 
-    def _chunks(self, components: int) -> Iterator[Rows]:
-        step = max(1, _CHUNK // (components * self.rows.arm.family.width))
-        if len(self.rows) <= step:
-            yield self.rows
-        else:
-            yield from (self.rows.take(slice(k, k + step)) for k in range(0, len(self.rows), step))
+    def summaries(self, levels: Levels) -> Floats:
+        """A mean, an sd and three quantiles for each of the question's labels."""
+        link = self.question.link or ""
+        if (margins := self.margins()) is not None:
+            found = [each.summaries(link, levels, self._quiet) for each in margins]
+            return np.vstack([np.empty((0, 5)), *found])
+        return np.vstack(
+            [np.empty((0, 5)), *(own.summarised(own.sample(), levels) for own in self._split())]
+        )
 
-    def components(self, *, response: bool = False) -> Iterator[Components]:
-        """The predictors' marginals, moved for `response` so that the inverse link is the mean."""
-        arm = self.rows.arm
-        for rows in self._chunks(self.posterior.size):
-            found = self.posterior.components(self.model, rows, self.job)
-            mean, sd, skew = found.mean + rows.offset, found.sd, found.skew
-            if rows.shift(found.theta[0]).any() or rows.shift(found.theta[-1]).any():
-                mean += [rows.shift(theta) for theta in found.theta]
-            if response:
-                mean += [[arm.family.mean_shift(t[arm.theta_slice])] for t in found.theta]
-            if rows.variance(found.theta[0]).any():
-                sd = np.sqrt(sd**2 + [rows.variance(theta) for theta in found.theta])
-                skew = skew * np.divide(found.sd, sd, np.zeros_like(sd), where=sd > 0) ** 3
-            yield replace(found, mean=mean, sd=sd, skew=skew)
-
-    def draws(self, count: int) -> tuple[Floats, Floats]:
-        """Draws of theta, and joint draws of the predictors as the family reads them."""
-        if count * len(self.rows.offset) > _MAX_HELD:
-            raise ModelError(
-                f"{count:,} draws at {len(self.rows):,} rows pass the limit of {_MAX_HELD:,} "
-                "numbers. Ask for fewer draws or rows at a time."
-            )
-        theta, x = self.posterior.draws(self.model, self.theta, count, self.job)
-        return theta, self.at(self.rows, theta, x)
-
-    def at(self, rows: Rows, theta: Floats, x: Floats) -> Floats:
-        """The predictors of `rows` at each joint draw of theta and the latent vector."""
-        z, beta = np.split(x, [x.shape[1] - rows.X.shape[1]], axis=1)
-        eta = beta @ rows.X.T + rows.offset
-        if rows.shift(theta[0]).any():
-            eta += [rows.shift(t) for t in theta]
-        if rows.varies:
-            eta += [rows.design(t) @ own for t, own in zip(theta, z, strict=True)]
-        else:
-            eta += z @ rows.design(theta[0]).T
-        if rows.variance(theta[0]).any():
-            rng = np.random.default_rng([self.job[1], 1])
-            eta += [rows.noise(t, rng) for t in theta]
-        width = rows.arm.family.width
-        return np.asarray(eta if width == 1 else eta.reshape(len(x), -1, width))
-
-    def _means(self) -> Iterator[Floats]:
-        """Draws of the mean response, for a family in which no single predictor gives it."""
-        arm, size = self.rows.arm, sum(block.n_latent for block in self.model.blocks)
-        count = int(np.clip(10 * _CHUNK // (size + len(self.rows)), _DRAWS // 4, _DRAWS))
-        theta, x = self.posterior.draws(self.model, self.theta, count, self.job)
-        for rows in self._chunks(count):
-            pairs = zip(self.at(rows, theta, x), theta[:, arm.theta_slice], strict=True)
-            yield np.array([arm.family.mean(eta, own) for eta, own in pairs])
-
-    def _route(self, scale: str, part: str | None) -> tuple[str | None, slice]:
-        """The link to invert, or `None` if draws are needed, and the rows of the chosen part."""
-        family = self.rows.arm.family
-        if scale not in ("response", "link"):
-            raise ModelError(f"scale must be 'response' or 'link', not {scale!r}.")
-        if part is not None and (part not in family.parts or scale != "link"):
-            raise ModelError(f"part must be one of {family.parts}, with scale='link'.")
-        chosen = slice(family.parts.index(part) if part else 0, None, family.width)
-        if scale == "link":
-            return "identity", chosen
-        return family.link if family.width == 1 else None, chosen
-
-    def summaries(self, scale: str, part: str | None) -> Floats:
-        """A mean, an sd and three quantiles for each unit."""
-        link, chosen = self._route(scale, part)
-        if not len(self.rows):
-            return np.empty((0, 5))
-        if link is None:
-            return np.vstack([_core.summarise_values(m, np.ones(len(m))) for m in self._means()])
-        chunks = self.components(response=scale == "response")
-        return np.vstack([each.summarise(link, self.job)[chosen] for each in chunks])
-
-    def exceedance(self, threshold: float, scale: str, part: str | None) -> Floats:
-        """Each unit's probability of being above a threshold."""
-        link, chosen = self._route(scale, part)
+    def exceedance(self, threshold: float) -> Floats:
+        """Each one's probability of being above a threshold."""
         if np.ndim(threshold) or np.isnan(threshold):
             raise ModelError(f"The threshold must be one number, not {threshold!r:.60}.")
-        if not len(self.rows):
-            return np.empty(0)
-        if link is None:
-            return np.concatenate([(means > threshold).mean(axis=0) for means in self._means()])
-        forward, inverse = LINKS[link]
+        if (margins := self.margins()) is None:
+            found = [(own.sample() > threshold).mean(axis=0) for own in self._split()]
+            return np.concatenate([[], *found])
+        forward, inverse = LINKS[self.question.link or ""]
         with np.errstate(divide="ignore"):
             eta = float(forward(np.clip(threshold, *inverse(np.array([-np.inf, np.inf])))))
-        chunks = self.components(response=scale == "response")
-        return np.concatenate([_core.exceedance(each, eta, self.job)[chosen] for each in chunks])
+        return np.concatenate([[], *(each.exceedance(eta, self._quiet) for each in margins)])
+
+    @property
+    def _quiet(self) -> Job:
+        return self.job[0], self.job[1], None
+
+    def margins(self, combined: sparse.csr_array | None = None) -> Iterator[Margins] | None:
+        """The marginals that the question's link turns into its answers, if there are such.
+
+        `combined` makes them those of some combinations of the groups.
+        """
+        question = self.question
+        if question.grouping is None:
+            bent = question.rows.populations and question.link not in ("identity", "log")
+            return None if question.link is None or bent else self._row_margins()
+        if question.link != "identity":
+            return None
+        found = self._group_margins(combined)
+        return None if found is None else iter([found])
+
+    def _row_margins(self) -> Iterator[Margins]:
+        """Those of each row, in chunks."""
+        everything, part = self.question.rows, self.question.predictor
+        step = max(1, _CHUNK // self.posterior.size)
+        for first in range(0, len(everything), step):
+            whole = len(everything) <= step
+            rows = everything if whole else everything.take(slice(first, first + step))
+            width, work = rows.width, stage(self.job, first, len(rows), len(everything))
+            linear = (
+                rows if width == 1 else Sums.of(rows, sparse.eye_array(len(rows)).tocsr(), part)
+            )
+            found = Margins.of(self.model, self.posterior, linear, work)
+            theta, own = found.components.theta, slice(part, None, width)
+            variance = np.array([rows.variance(t)[own] for t in theta]) if rows.unseen else None
+            yield found.plus(self._known(rows, theta)[:, own], variance)
+
+    def _known(self, rows: Rows, theta: Floats) -> Floats:
+        """What to add to the predictors at each theta, or at all, before the link is inverted."""
+        known, family = rows.offset[None], rows.arm.family
+        if rows.unseen:
+            known = known + [rows.shift(t) for t in theta]
+        if self.question.scale == "link":
+            return known
+        shifts = np.array([[family.mean_shift(t)] for t in theta[:, rows.arm.theta_slice]])
+        if rows.populations and self.question.link == "log":
+            known = known + [rows.population_variance(t) / 2 for t in theta]
+        return known + shifts if shifts.any() else known
+
+    def _group_margins(self, combined: sparse.csr_array | None) -> Margins | None:
+        """Those of the groups' sums, unless too much of them is unseen."""
+        X, fields, offset = [], [], []
+        for rows, weights in self.question.pieces(joint=True):
+            weights = weights if combined is None else combined @ weights
+            sums = Sums.of(rows, weights, self.question.predictor)
+            if not sums.is_exact:
+                return None
+            if len(rows) == self._n_rows:
+                found = Margins.of(self.model, self.posterior, sums, self.job)
+                theta = found.components.theta
+                variance = np.array([sums.variance(t) for t in theta]) if rows.unseen else None
+                return found.plus((sums.weights @ self._known(rows, theta).T).T, variance)
+            if rows.varies or rows.unseen:
+                return None
+            X.append(sums.fixed)
+            fields.append(sums.design(self.theta.mean))
+            offset.append(sums.weights @ rows.offset)
+        total = Functions(sum(X[1:], X[0]), sum(fields[1:], fields[0]).sorted_indices())
+        return Margins.of(self.model, self.posterior, total, self.job).plus(np.sum(offset, 0), None)
+
+    @property
+    def _n_rows(self) -> int:
+        grouping = self.question.grouping
+        return len(self.question.rows if grouping is None else grouping.codes)
+
+    def _split(self) -> Iterator["Predictor"]:
+        """The same question about as many rows at a time as can have all their draws held."""
+        question = self.question
+        step = _SUMMARISED // (self._count * len(question.categories or "1"))
+        if question.grouping is not None or 0 < self._n_rows <= step:
+            yield self
+            return
+        for first in range(0, self._n_rows, step):
+            rows = question.rows.take(slice(first, first + step))
+            work = stage(self.job, first, len(rows), self._n_rows)
+            yield replace(
+                self, question=Question.about(rows, question.scale, question.part), job=work
+            )
+
+    @property
+    def _count(self) -> int:
+        size = self._n_rows + sum(block.n_latent for block in self.model.blocks) + 1
+        return self.posterior.enough(int(np.clip(_CHEAP // size, _FEWEST_DRAWS, _MOST_DRAWS)))
+
+    def sample(self, joint: bool = False) -> Floats:
+        """Enough draws of the answers to summarise them, shaped (draw, label)."""
+        return self.draws(self._count, joint).reshape(self._count, -1)
+
+    def summarised(self, values: Floats, levels: Levels) -> Floats:
+        """The summaries of draws of the answers."""
+        found = _core.summarise_values(values, np.ones(len(values)), levels)
+        mark_unbounded(found, *self.unbounded())
+        return found
+
+    def unbounded(self) -> tuple[Bools, Bools]:
+        """Which answers have no mean, and which no variance, for the spread of unseen effects."""
+        question, grouping = self.question, self.question.grouping
+        flags = np.zeros((2, len(question.labels)), bool)
+        rows = question.first_piece
+        exponential = question.scale == "response" and question.arm.family.link == "log"
+        if not (exponential and (rows.unseen or rows.populations)):
+            return flags[0], flags[1]
+        steps = (np.arange(_PROBED) + 0.5) / _PROBED
+        theta = self.theta.points[np.searchsorted(np.cumsum(self.theta.weights), steps)]
+        probed = np.arange(
+            0, len(rows), 1 if grouping is None else 1 + len(rows) * _PROBED // _CHUNK
+        )
+        own, first = rows.take(probed), slice(None, None, rows.width)
+        sd = np.sqrt(
+            [own.variance(t)[first] + own.population_variance(t)[first] / 2 for t in theta]
+        )
+        for flag, found in zip(flags, unbounded(sd, np.full(_PROBED, 1 / _PROBED)), strict=True):
+            flag[probed[found] if grouping is None else grouping.codes[probed[found]]] = True
+        return flags[0], flags[1]
+
+    def _blocks(self, count: int, joint: bool) -> Iterator[tuple[Rows, Any, Batch, Floats]]:
+        """Some rows and their groups' weights, with a few draws and their predictors."""
+        question, rng = self.question, np.random.default_rng([self.job[1], 1])
+        report, done = stage(self.job, 0, 1, 1)[2], 0.0
+        # The bar follows the rows' work, and stands while the next batch is drawn.
+        drawing = (*self.job[:2], report and (lambda *_: report(int(done), count)))
+        for batch in self.posterior.batches(self.model, self.theta, count, drawing):
+            pieces = question.pieces(joint) if question.grouping else [(question.rows, None)]
+            for rows, weights in pieces:
+                for block, eta in row_draws.in_blocks(rows, batch, rng):
+                    yield rows, weights, block, eta
+                    done += len(eta) * len(rows) / self._n_rows
+                    if report:
+                        report(int(done), count)
+
+    def draws(self, count: int, joint: bool = True) -> Floats:
+        """Draws of the answers, shaped (draw, row or group), and then by category if any."""
+        question, categories = self.question, self.question.categories
+        check_size(count, len(question.labels))
+        found = np.zeros((count, len(question.labels)))
+        for rows, weights, block, eta in self._blocks(count, joint) if self._n_rows else ():
+            if question.scale == "response":
+                values = row_draws.means(rows, block, eta)
+            else:
+                values = eta if eta.ndim == 2 else eta[:, :, question.predictor]
+            if weights is not None:
+                by_row = np.moveaxis(values, 1, 0)
+                sums = weights @ by_row.reshape(len(rows), -1)
+                values = np.moveaxis(sums.reshape(len(sums), *by_row.shape[1:]), 0, 1)
+            found[block.places] += values.reshape(len(eta), -1)
+        return found if categories is None else found.reshape(count, -1, len(categories))
 
     def responses(self, count: int) -> Floats:
         """Draws from the posterior predictive distribution, shaped (draw, unit)."""
-        if not len(self.rows):
-            return np.empty((count, 0))
-        arm, rng = self.rows.arm, np.random.default_rng([self.job[1], 2])
-        theta, eta = self.draws(count)
-        pairs = zip(eta, theta[:, arm.theta_slice], strict=True)
-        return np.array([arm.family.sample(rng, own, t, self.rows.n_trials) for own, t in pairs])
+        check_size(count, self._n_rows)
+        found, rng = np.empty((count, 0)), np.random.default_rng([self.job[1], 2])
+        for rows, _, block, eta in self._blocks(count, True) if self._n_rows else ():
+            values = row_draws.responses(rows, block, eta, rng)
+            found = found if found.size else np.empty((count, *values.shape[1:]), values.dtype)
+            found[block.places] = values
+        return found
 
 
-def warn_of_tails(summaries: Floats, labels: "pd.Index[Any]") -> None:
-    """Names the rows whose moments, under a log link, say nothing of where the mass lies.
-
-    The mean of `exp(sd z)` is `E exp(sd^2 / 2)`, which is infinite if the sd has an exponential
-    tail. What is reported then depends on how far out the fit's last point of theta is.
-    """
+def warn_of_tails(summaries: Floats, labels: "pd.Index[Any]", level: float) -> None:
+    """Names the rows whose moments, under a log link, are infinite or far from the mass."""
     mean, sd, low, median, high = summaries.T
     with np.errstate(invalid="ignore"):
-        sound = (mean <= high) & (sd <= _WIDTHS * (high - low))
+        sound = (
+            (mean <= high) & (sd <= _WIDTHS * (high - low)) if level >= LEVEL else np.isfinite(sd)
+        )
     ruled = ~sound & ~(sd <= 1e-6 * median)  # A known value passes or fails by rounding alone.
     if ruled.any():
         warnings.warn(
             f"predict: the mean and sd of the rows {listed(labels[ruled])} are ruled by the far "
-            "tail of a wide posterior under the log link, and may not exist. Use q50 and the "
-            "interval from q2.5 to q97.5, or scale='link'.",
+            "tail of a wide posterior under the log link, and are inf where they do not exist. Use "
+            "the median and the interval, or scale='link'.",
             ReliabilityWarning,
             stacklevel=3,
         )

@@ -22,11 +22,14 @@ from nestlap.diagnostics.sampling import Run, chain_status, with_chains
 from nestlap.diagnostics.status import ConvergenceStatus
 from nestlap.errors import ModelError
 from nestlap.model import Model
+from nestlap.results import parameters, seeds
 from nestlap.results.draws import Draws
 from nestlap.results.parts import parts_of
 from nestlap.results.pathfinder import Pathfinder
-from nestlap.results.posterior import Cloud, LatentPosterior, summary_frame
+from nestlap.results.posterior import Cloud, Functions, LatentPosterior
 from nestlap.results.predict import Predictor
+from nestlap.results.questions import Question
+from nestlap.results.summaries import LEVEL, levels_of, summary_frame
 
 _METHODS = {
     "laplace": "Laplace approximation at one theta",
@@ -69,6 +72,8 @@ class Result(Saved):
     """Why `mode="auto"` chose this fit."""
     concerns: Sequence[str] = ()
     """What the blocks have against the estimates, such as a mesh too coarse for the range."""
+    rough_effects: bool = False
+    """Whether some of `effects` are too skewed for three moments, and have yet to be tabulated."""
 
     @classmethod
     def from_core(
@@ -85,6 +90,7 @@ class Result(Saved):
 
     def record(self) -> dict[str, Any]:
         """The parts, with what a loaded fit cannot work out from them."""
+        self._tabulate_effects()
         with job(self.control, self.seed, "save") as work:
             latent = self.posterior.stored(self.model, work)
         return super().record() | {"latent": latent, "uninformed": self.uninformed}
@@ -131,17 +137,45 @@ class Result(Saved):
         """Their posterior sds."""
         return self.theta.sd
 
-    def summary(self) -> pd.DataFrame:
-        """The `mean`, `sd`, `q2.5`, `q50` and `q97.5` of each coefficient and hyperparameter."""
-        return summary_frame(self.parameters, self.parameter_names)
+    def summary(self, level: float = LEVEL) -> pd.DataFrame:
+        """The `mean`, `sd`, `q2.5`, `q50` and `q97.5` of each coefficient and hyperparameter.
 
-    def latent(self, name: str | None = None) -> pd.DataFrame:
+        Args:
+            level: The probability of the interval. At 0.9 its columns are `q5` and `q95`.
+        """
+        values, model, levels = self.parameters, self.model, levels_of(level)
+        if level != LEVEL:
+            beta, theta = np.split(values, [len(model.coef_names)])
+            beta = self._at_level(beta, Functions.coefficients(model), level)
+            theta = parameters.hyperparameters_at_level(theta, model, self.theta, levels)
+            values = np.vstack([beta, theta])
+        return summary_frame(values, self.parameter_names, level)
+
+    def _at_level(self, stored: Floats, rows: Functions, level: float) -> Floats:
+        with job(self.control, self.seed, "summary") as work:
+            return parameters.at_level(
+                stored, self.model, self.posterior, rows, levels_of(level), work
+            )
+
+    def _tabulate_effects(self) -> None:
+        """It takes more solves than a fit should pay for unasked, so it is done on first use."""
+        if self.rough_effects:
+            model, rows = self.model, Functions.effects(self.model)
+            with job(self.control, self.seed, "latent") as work:
+                self.effects = parameters.tabulated(self.effects, model, self.posterior, rows, work)
+            self.rough_effects = False
+
+    def latent(self, name: str | None = None, level: float = LEVEL) -> pd.DataFrame:
         """The same columns for a block's effects, by level. A lone block need not be named."""
         first, blocks = 0, self.model.blocks
         for block in blocks:
+            own = np.arange(first, first := first + len(block.levels))
             if block.name == name or (name is None and len(blocks) == 1):
-                return summary_frame(self.effects[first : first + len(block.levels)], block.levels)
-            first += len(block.levels)
+                self._tabulate_effects()
+                values = self.effects[own]
+                if level != LEVEL:
+                    values = self._at_level(values, Functions.effects(self.model).take(own), level)
+                return summary_frame(values, block.levels, level)
         known = listed(block.name for block in blocks) or "none"
         if name is None and blocks:
             raise ModelError(f"The model has {len(blocks)} blocks. Name one of them: {known}.")
@@ -149,20 +183,28 @@ class Result(Saved):
             raise ModelError("The model has no blocks. Its coefficients are in summary().")
         raise ModelError(f"The model has no block named {name!r}. Its blocks are: {known}.")
 
-    def draws(self, n: int = 1000, seed: int = 0) -> Draws:
-        """Joint draws of the hyperparameters, the coefficients and the blocks' effects."""
-        with job(self.control, seed, "draws") as work:
+    def seed_for(self, seed: int | None, request: str, arrays: Sequence[Any] = ()) -> int:
+        """The given seed, or one that derives from this fit and from what is asked of it."""
+        if seed is not None:
+            return seed
+        own = [self.parameters, self.theta.points, *(arm.response.y for arm in self.model.arms)]
+        return seeds.derived_seed(f"{self.mode} {self.seed} {request}", [*own, *arrays])
+
+    def draws(self, n: int = 1000, seed: int | None = None) -> Draws:
+        """Joint draws of the hyperparameters, the coefficients and the blocks' effects.
+
+        By default a call repeats itself, and the draws of two fits are independent.
+        """
+        with job(self.control, self.seed_for(seed, "draws"), "draws") as work:
             found = self.posterior.draws(self.model, self.theta, whole_number(n, "n", 1), work)
         return Draws(self.model, *found)
 
     @contextmanager
-    def predictor(
-        self, newdata: Any, arm: str | None, seed: int, offset: bool = True
-    ) -> Iterator[Predictor]:
-        """The posterior at the fitted rows of an arm, or at `newdata`."""
-        rows = self.model.rows(newdata, arm, offset=offset)
+    def predictor(self, question: Question, seed: int | None = None) -> Iterator[Predictor]:
+        """The posterior, ready to answer a question about some rows."""
+        seed = self.seed_for(seed, question.arm.name, seeds.identity(question.first_piece))
         with job(self.control, seed, "predict") as work:
-            yield Predictor(self.model, self.theta, self.posterior, rows, work)
+            yield Predictor(self.model, self.theta, self.posterior, question, work)
 
     @cached_property
     def uninformed(self) -> list[str]:

@@ -1,13 +1,15 @@
-//! Marginals, predictions and draws from a stored posterior.
+//! Marginals, draws and leave-out scores from a stored posterior.
 
-use crate::arrays::{CloudArrays, Table, flat, rows, summaries, table, vector};
+use crate::arrays::{CloudArrays, Table, dict, flat, rows, summaries, table, vector};
 use crate::convert::{ModelError, csr, raise};
+use crate::fits::cloud_dict;
 use crate::model::Model;
 use crate::work::Job;
 use nestlap_core::inner::laplace::Moments;
-use nestlap_core::posterior::{Components, Link, Mixture, Rows, Summary};
+use nestlap_core::posterior::{self, Components, Link, Mixture, Rows, Summary};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 /// The attributes of a Python `Mixture`.
 #[derive(FromPyObject)]
@@ -52,46 +54,176 @@ impl From<ComponentArrays<'_>> for Components {
     }
 }
 
+/// `X`, dense or in CSR; the fields' design; and its values at each node, or none.
+#[derive(FromPyObject)]
+pub struct RowArrays<'py>(Bound<'py, PyAny>, Bound<'py, PyAny>, Vec<PyReadonlyArray1<'py, f64>>);
+
+impl RowArrays<'_> {
+    pub fn rows(&self) -> PyResult<Rows> {
+        let mut rows = Rows::new(Vec::new(), csr(&self.1)?);
+        rows.values = self.2.iter().map(vector).collect();
+        match self.0.extract::<PyReadonlyArray2<'_, f64>>() {
+            Ok(fixed) => rows.fixed = flat(&fixed),
+            Err(_) => rows.sparse_fixed = Some(csr(&self.0)?),
+        }
+        Ok(rows)
+    }
+}
+
+#[pyclass(frozen, module = "nestlap._core")]
+struct Solved(posterior::Solved);
+
+/// The mixture's Gaussians with their factors, unless they are too large to hold.
+#[pyfunction]
+fn solve(
+    py: Python<'_>,
+    model: &Model,
+    mixture: MixtureArrays<'_>,
+    job: Job,
+) -> PyResult<Option<Solved>> {
+    let mixture = Mixture::from(mixture);
+    Ok(job.run(py, |control, monitor| mixture.solve(&model.0, control, monitor))?.map(Solved))
+}
+
 /// The mean, sd and skewness of each row at each node.
 #[pyfunction]
 fn components<'py>(
-    model: PyRef<'py, Model>,
-    mixture: MixtureArrays<'py>,
-    fixed: PyReadonlyArray2<'py, f64>,
-    fields: &Bound<'py, PyAny>,
-    values: Vec<PyReadonlyArray1<'py, f64>>,
-    job: Job,
-) -> PyResult<[Table<'py>; 3]> {
-    let (py, model, mixture) = (fields.py(), &model.0, Mixture::from(mixture));
-    let rows = Rows {
-        fixed: flat(&fixed),
-        fields: csr(fields)?,
-        values: values.iter().map(vector).collect(),
-    };
-    let moments =
-        job.run(py, |control, monitor| mixture.components(model, &rows, control, monitor))?.moments;
-    let part =
-        |pick: fn(&Moments) -> &Vec<f64>| table(py, moments.iter().map(pick), rows.fields.rows());
-    Ok([part(|m| &m.mean), part(|m| &m.sd), part(|m| &m.skew)])
-}
-
-/// Joint draws of theta, and of the blocks' coordinates followed by the coefficients.
-#[pyfunction]
-fn draws<'py>(
     py: Python<'py>,
     model: &Model,
     mixture: MixtureArrays<'py>,
-    theta: CloudArrays<'py>,
+    solved: Option<&Solved>,
+    rows: RowArrays<'py>,
+    job: Job,
+) -> PyResult<[Table<'py>; 3]> {
+    let (model, mixture, rows) = (&model.0, Mixture::from(mixture), rows.rows()?);
+    let found = job.run(py, |control, monitor| match solved {
+        Some(solved) => solved.0.components(model, &rows, monitor),
+        None => mixture.components(model, &rows, control, monitor),
+    })?;
+    let part = |pick: fn(&Moments) -> &Vec<f64>| {
+        table(py, found.moments.iter().map(pick), rows.fields.rows())
+    };
+    Ok([part(|m| &m.mean), part(|m| &m.sd), part(|m| &m.skew)])
+}
+
+/// Each row's quantiles from the true likelihoods. `rough` has a row of its mean and sd for each.
+#[pyfunction]
+fn quantiles<'py>(
+    py: Python<'py>,
+    model: &Model,
+    mixture: MixtureArrays<'py>,
+    rows: RowArrays<'py>,
+    rough: PyReadonlyArray2<'py, f64>,
+    probabilities: Vec<f64>,
+    job: Job,
+) -> PyResult<Table<'py>> {
+    let (mixture, rows) = (Mixture::from(mixture), rows.rows()?);
+    let rough: Vec<_> = flat(&rough).as_chunks().0.iter().map(|&[mean, sd]| (mean, sd)).collect();
+    let found = job.run(py, |control, monitor| {
+        mixture.quantiles(&model.0, &rows, &rough, &probabilities, control, monitor)
+    })?;
+    Ok(table(py, found, probabilities.len()))
+}
+
+#[pyclass(frozen, module = "nestlap._core")]
+struct Schedule(posterior::Schedule);
+
+/// A plan of draws, and the first and end tasks of each batch of them.
+#[pyfunction]
+fn schedule(
+    py: Python<'_>,
+    model: &Model,
+    mixture: MixtureArrays<'_>,
+    theta: CloudArrays<'_>,
     count: usize,
     job: Job,
-) -> PyResult<(Table<'py>, Table<'py>)> {
+) -> PyResult<(Schedule, Vec<(usize, usize)>)> {
     let (model, mixture, theta) = (&model.0, Mixture::from(mixture), theta.into());
-    let draws =
-        job.run(py, |control, monitor| mixture.draws(model, &theta, count, control, monitor))?;
+    let plan =
+        job.run(py, |control, monitor| mixture.schedule(model, &theta, count, control, monitor))?;
+    let batches = plan.batches(model).into_iter().map(|tasks| (tasks.start, tasks.end)).collect();
+    Ok((Schedule(plan), batches))
+}
+
+/// One batch of draws of theta, and of the blocks' coordinates followed by the coefficients.
+#[pyfunction]
+fn draw<'py>(
+    py: Python<'py>,
+    model: &Model,
+    mixture: MixtureArrays<'py>,
+    schedule: &Schedule,
+    tasks: (usize, usize),
+    job: Job,
+) -> PyResult<(Table<'py>, Table<'py>)> {
+    let (model, mixture) = (&model.0, Mixture::from(mixture));
+    let draws = job.run(py, |control, monitor| {
+        mixture.draw(model, &schedule.0, tasks.0..tasks.1, control, monitor)
+    })?;
     Ok((
         table(py, draws.theta, model.dim()),
         table(py, draws.latent, model.n_latent() + model.n_coefficients()),
     ))
+}
+
+/// The scores of each unit, or of each group given every unit's label and their count.
+#[pyfunction]
+fn leave_out<'py>(
+    py: Python<'py>,
+    model: &Model,
+    mixture: MixtureArrays<'py>,
+    groups: Option<(PyReadonlyArray1<'py, usize>, usize)>,
+    held_out: bool,
+    job: Job,
+) -> PyResult<Bound<'py, PyDict>> {
+    let mixture = Mixture::from(mixture);
+    let groups = groups.map(|(labels, count)| (labels.as_array().to_vec(), count));
+    let found = job.run(py, |control, monitor| {
+        let groups = groups.as_ref().map(|(labels, count)| (&labels[..], *count));
+        mixture.leave_out(&model.0, groups, held_out, control, monitor)
+    })?;
+    let held_out = found.held_out.into_iter().map(|(weights, held)| {
+        [weights, held.mean, held.covariance, held.skew].map(|values| values.into_pyarray(py))
+    });
+    Ok(dict!(py, {
+        elpd: found.elpd.into_pyarray(py),
+        fitted: found.fitted.into_pyarray(py),
+        variance: found.variance.into_pyarray(py),
+        leverage: found.leverage.into_pyarray(py),
+        efficiency: found.efficiency.into_pyarray(py),
+        near: found.near.into_pyarray(py),
+        propagated: found.propagated,
+        nodes: cloud_dict(py, found.nodes, model.0.dim())?,
+        held_out: held_out.collect::<Vec<_>>(),
+    }))
+}
+
+/// A row for each node: the log marginal, and its correction.
+#[pyfunction]
+fn log_marginals<'py>(
+    py: Python<'py>,
+    model: &Model,
+    mixture: MixtureArrays<'py>,
+    job: Job,
+) -> PyResult<Table<'py>> {
+    let mixture = Mixture::from(mixture);
+    Ok(table(
+        py,
+        job.run(py, |control, monitor| mixture.log_marginals(&model.0, control, monitor))?,
+        2,
+    ))
+}
+
+/// Each row's value in the given components, at the quantile of the normal score beside each.
+#[pyfunction]
+fn at_scores<'py>(
+    py: Python<'py>,
+    components: ComponentArrays<'py>,
+    places: Vec<(usize, f64)>,
+) -> Table<'py> {
+    let width = components.mean.as_array().ncols();
+    let moments = Components::from(components).moments;
+    let rows = places.into_iter().filter_map(|(k, score)| Some(moments.get(k)?.at(score)));
+    table(py, rows.map(Iterator::collect::<Vec<_>>), width)
 }
 
 /// Each row of `theta` on the scale of a summary.
@@ -115,6 +247,8 @@ fn summarise_components<'py>(
     py: Python<'py>,
     components: ComponentArrays<'py>,
     link: &str,
+    levels: [f64; 3],
+    own_weights: Vec<PyReadonlyArray1<'py, f64>>,
     job: Job,
 ) -> PyResult<Table<'py>> {
     let link = match link {
@@ -126,7 +260,11 @@ fn summarise_components<'py>(
         other => return Err(ModelError::new_err(format!("unknown link {other:?}"))),
     };
     let components = Components::from(components);
-    Ok(summaries(py, &job.run(py, |_, monitor| components.summarise(link, monitor))?))
+    let own: Vec<_> = own_weights.iter().map(vector).collect();
+    Ok(summaries(
+        py,
+        &job.run(py, |_, monitor| components.summarise_at(link, levels, &own, monitor))?,
+    ))
 }
 
 #[pyfunction]
@@ -142,20 +280,31 @@ fn exceedance<'py>(
 
 /// The summary of each column of weighted values.
 #[pyfunction]
+#[pyo3(signature = (values, weights, levels = posterior::LEVELS))]
 fn summarise_values<'py>(
     py: Python<'py>,
     values: PyReadonlyArray2<'py, f64>,
     weights: PyReadonlyArray1<'py, f64>,
+    levels: [f64; 3],
 ) -> Table<'py> {
     let (values, weights) = (values.as_array(), weights.as_array());
-    let summary =
-        |j| Summary::weighted(values.column(j).iter().copied().zip(weights.iter().copied()));
+    let summary = |j| {
+        Summary::weighted_at(values.column(j).iter().copied().zip(weights.iter().copied()), levels)
+    };
     summaries(py, &py.detach(|| (0..values.ncols()).map(summary).collect::<Vec<_>>()))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(components, module)?)?;
-    module.add_function(wrap_pyfunction!(draws, module)?)?;
+    module.add_function(wrap_pyfunction!(solve, module)?)?;
+    module.add_function(wrap_pyfunction!(quantiles, module)?)?;
+    module.add_function(wrap_pyfunction!(schedule, module)?)?;
+    module.add_function(wrap_pyfunction!(draw, module)?)?;
+    module.add_function(wrap_pyfunction!(leave_out, module)?)?;
+    module.add_function(wrap_pyfunction!(log_marginals, module)?)?;
+    module.add_function(wrap_pyfunction!(at_scores, module)?)?;
+    module.add_class::<Solved>()?;
+    module.add_class::<Schedule>()?;
     module.add_function(wrap_pyfunction!(report, module)?)?;
     module.add_function(wrap_pyfunction!(summarise_components, module)?)?;
     module.add_function(wrap_pyfunction!(exceedance, module)?)?;

@@ -1,13 +1,12 @@
 //! The samplers, and their results as dictionaries of arrays.
 
-use crate::arrays::{Table, dict, flat, summaries, table};
-use crate::convert::csr;
+use crate::arrays::{Table, dict, summaries, table};
 use crate::fits::{cloud_dict, fit_dict, snake};
 use crate::model::Model;
+use crate::posterior::RowArrays;
 use crate::work::Job;
 use nestlap_core::outer::sample::{self, Chains, Imh, Length, Marginal, Nuts, Sampled, Vi};
-use nestlap_core::posterior::Rows;
-use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -75,15 +74,10 @@ fn replay<'py>(
     model: &Model,
     length: Size,
     chosen: Vec<Vec<usize>>,
-    rows: Option<(PyReadonlyArray2<'py, f64>, Bound<'py, PyAny>)>,
+    rows: Option<RowArrays<'py>>,
     job: Job,
 ) -> PyResult<(Table<'py>, Table<'py>)> {
-    let rows = match rows {
-        Some((fixed, fields)) => {
-            Some(Rows { fixed: flat(&fixed), fields: csr(&fields)?, values: Vec::new() })
-        }
-        None => None,
-    };
+    let rows = rows.map(|rows| rows.rows()).transpose()?;
     let draws = job.run(py, |control, monitor| {
         sample::replay(&model.0, length.into(), chosen, rows.as_ref(), control, monitor)
     })?;

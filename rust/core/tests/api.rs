@@ -379,7 +379,7 @@ fn bad_requests_are_errors() -> Result<()> {
     let draw = |change: fn(&mut Cloud)| {
         found.latent.draws(&model, &changed(found.theta.clone(), change), 5, control, monitor)
     };
-    let rows = |p, n| Rows { fixed: vec![1.0; p], fields: CsMat::eye(n), values: Vec::new() };
+    let rows = |p, n| Rows::new(vec![1.0; p], CsMat::eye(n));
     let parts = found.latent.components(&model, &rows(3, 3), control, monitor)?;
     let summarise =
         |change: fn(&mut Components)| changed(parts.clone(), change).summarise(Link::Log, monitor);

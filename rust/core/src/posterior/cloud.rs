@@ -71,6 +71,23 @@ impl Cloud {
             .collect()
     }
 
+    /// The position of the point with the most weight.
+    pub(crate) fn heaviest(&self) -> usize {
+        let places = 0..self.weights.len();
+        places.max_by(|&a, &b| self.weights[a].total_cmp(&self.weights[b])).unwrap_or(0)
+    }
+
+    /// The point that is nearest to `other`, in units of each coordinate's sd.
+    pub(crate) fn nearest(&self, other: &[f64]) -> &[f64] {
+        let sd = self.sd();
+        let distance = |point: &[f64]| -> f64 {
+            let gaps = point.iter().zip(other).zip(&sd).filter(|(_, sd)| **sd > 0.0);
+            gaps.map(|((a, b), sd)| ((a - b) / sd).powi(2)).sum()
+        };
+        let nearest = self.points.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)));
+        nearest.expect("a cloud has a point")
+    }
+
     /// The summaries of the hyperparameters, each transformed point by point.
     pub(crate) fn reported(&self, model: &Model) -> Result<Vec<Summary>> {
         let values =

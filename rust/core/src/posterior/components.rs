@@ -109,6 +109,14 @@ impl Part {
     }
 }
 
+impl Moments {
+    /// Each row's value at the quantile where a standard normal is `score`.
+    pub fn at(&self, score: f64) -> impl Iterator<Item = f64> {
+        let rows = self.mean.iter().zip(&self.sd).zip(&self.skew);
+        rows.map(move |((&mean, &sd), &skew)| Part::new(1.0, mean, sd, skew).at(score))
+    }
+}
+
 /// The moments of some linear functions of the latent vector, at each of several `theta`.
 #[derive(Clone, Debug)]
 pub struct Components {
@@ -119,32 +127,43 @@ pub struct Components {
 }
 
 impl Components {
-    /// Applies `f` to every row's parts.
-    fn each<T: Send>(&self, monitor: &Monitor, f: impl Fn(&[Part]) -> T + Sync) -> Result<Vec<T>> {
+    /// Applies `f` to every row's parts. `own` holds each node's weight in each row, or is empty.
+    fn each<T: Send>(
+        &self,
+        own: &[Vec<f64>],
+        monitor: &Monitor,
+        f: impl Fn(&[Part]) -> T + Sync,
+    ) -> Result<Vec<T>> {
         let rows = self.moments.first().map_or(0, |moments| moments.mean.len());
         let whole = self
             .moments
             .iter()
             .all(|m| [&m.mean, &m.sd, &m.skew].iter().all(|values| values.len() == rows));
         crate::error::require!(
-            whole && self.weights.len() == self.moments.len(),
+            whole
+                && self.weights.len() == self.moments.len()
+                && [0, self.moments.len()].contains(&own.len())
+                && own.iter().all(|weights| weights.len() == rows),
             "components must agree in size"
         );
         let size = (CHUNK * 4 / self.weights.len().max(1)).max(16);
-        let chunk =
-            |first: usize| {
-                monitor.check()?;
-                let mut parts = Vec::new();
-                let row =
-                    |i: usize| {
-                        parts.clear();
-                        parts.extend(self.moments.iter().enumerate().map(|(k, m)| {
-                            Part::new(self.weights[k], m.mean[i], m.sd[i], m.skew[i])
-                        }));
-                        f(&parts)
-                    };
-                Ok((first..rows.min(first + size)).map(row).collect::<Vec<T>>())
+        let chunk = |first: usize| {
+            monitor.check()?;
+            let mut parts = Vec::new();
+            let row = |i: usize| {
+                parts.clear();
+                parts.extend(self.moments.iter().enumerate().map(|(k, m)| {
+                    Part::new(
+                        own.get(k).map_or(self.weights[k], |own| own[i]),
+                        m.mean[i],
+                        m.sd[i],
+                        m.skew[i],
+                    )
+                }));
+                f(&parts)
             };
+            Ok((first..rows.min(first + size)).map(row).collect::<Vec<T>>())
+        };
         let chunks: Vec<Vec<T>> =
             (0..rows).into_par_iter().step_by(size).map(chunk).collect::<Result<_>>()?;
         Ok(chunks.into_iter().flatten().collect())
@@ -156,8 +175,24 @@ impl Components {
     ///
     /// If the sizes disagree or the monitor is cancelled.
     pub fn summarise(&self, link: Link, monitor: &Monitor) -> Result<Vec<Summary>> {
-        let scores = LEVELS.map(normal_quantile);
-        self.each(monitor, |parts| {
+        self.summarise_at(link, LEVELS, &[], monitor)
+    }
+
+    /// The same with the quantiles at other probabilities. Unless it is empty, `own_weights` holds
+    /// for each node its weight in each row.
+    ///
+    /// # Errors
+    ///
+    /// If the sizes disagree or the monitor is cancelled.
+    pub fn summarise_at(
+        &self,
+        link: Link,
+        levels: [f64; 3],
+        own_weights: &[Vec<f64>],
+        monitor: &Monitor,
+    ) -> Result<Vec<Summary>> {
+        let scores = levels.map(normal_quantile);
+        self.each(own_weights, monitor, |parts| {
             let (origin, mut first, mut second) =
                 (link.inverse(parts[0].mean).min(f64::MAX), 0.0, 0.0);
             for part in parts.iter().filter(|part| part.weight > 0.0) {
@@ -165,7 +200,7 @@ impl Components {
                 first += part.weight * (mean - origin);
                 second += part.weight * (variance * link.widening(part) + (mean - origin).powi(2));
             }
-            let quantiles = quantiles(parts, scores).map(|eta| link.inverse(eta));
+            let quantiles = quantiles(parts, levels, scores).map(|eta| link.inverse(eta));
             let sd = if second.is_finite() {
                 (second - first * first).max(0.0).sqrt()
             } else {
@@ -181,7 +216,7 @@ impl Components {
     ///
     /// If the sizes disagree or the monitor is cancelled.
     pub fn exceedance(&self, threshold: f64, monitor: &Monitor) -> Result<Vec<f64>> {
-        self.each(monitor, |parts| {
+        self.each(&[], monitor, |parts| {
             parts
                 .iter()
                 .map(|part| part.weight * (1.0 - part.below(threshold).0))
@@ -192,7 +227,7 @@ impl Components {
 }
 
 /// The mixture's quantiles at the levels whose normal scores are given.
-fn quantiles(parts: &[Part], scores: [f64; 3]) -> [f64; 3] {
+fn quantiles(parts: &[Part], levels: [f64; 3], scores: [f64; 3]) -> [f64; 3] {
     let mean: f64 = parts.iter().map(|part| part.weight * part.mean).sum();
     let (mut between, mut second, mut third, mut fourth) = (0.0, 0.0, 0.0, 0.0);
     for Part { weight, mean: own, sd, a, .. } in parts {
@@ -221,7 +256,7 @@ fn quantiles(parts: &[Part], scores: [f64; 3]) -> [f64; 3] {
                 (p + part.weight * below, d + part.weight * density)
             };
             let (below, density) = parts.iter().fold((0.0, 0.0), sum);
-            *(if below < LEVELS[k] { &mut low } else { &mut high }) = x;
+            *(if below < levels[k] { &mut low } else { &mut high }) = x;
             // Newton's method on the normal score of the probability, which is nearly linear.
             let z = normal_quantile(below);
             let step = (scores[k] - z) * (-0.5 * z * z).exp() / density;

@@ -1,18 +1,14 @@
 //! The posterior of the latent vector as a mixture of Gaussians, one at each of a few `theta`.
 
-use super::{Cloud, Components, Draws, Rows};
-use crate::dense::{axpy, difference, dot};
+use super::{Cloud, Components, Rows};
 use crate::error::require;
-use crate::inner::laplace::{
-    Anchor, Expansion, Gradient, Moments, Plan, Solver, Space, Target, gradient,
-};
+use crate::inner::laplace::{Anchor, Expansion, Kept, Local, Moments, Plan, Solver, Space, Target};
 use crate::model::{Design, Model};
-use crate::random::{Purpose, normals, stream};
 use crate::{Control, Monitor, Result};
-use rand::seq::SliceRandom;
+use rayon::prelude::*;
 
-/// Below this ratio of the series, skewness moves no quantile of the draws by much over 0.05 sd.
-const SYMMETRIC: f64 = 0.05;
+/// The most bytes that the solved Gaussians of a mixture may take.
+const MAX_SOLVED: usize = 400_000_000;
 
 /// Plain numbers from which the Gaussians are solved for again on demand, so that a fit holds no
 /// factor and can be stored.
@@ -64,7 +60,7 @@ impl OwnPlans<'_> {
         let (centre, mut all) = (expansion.centre(solver, shift, corrected), Moments::default());
         for (plan, rows) in &self.0 {
             let Moments { mean, sd, skew } =
-                plan.moments(solver, expansion, &rows.values, &centre, corrected);
+                plan.moments(Local::new(solver, expansion), &rows.values, &centre, corrected);
             all.mean.extend(mean);
             all.sd.extend(sd);
             all.skew.extend(skew);
@@ -74,12 +70,18 @@ impl OwnPlans<'_> {
 }
 
 impl Mixture {
-    fn target<'m>(
+    pub(super) fn target<'m>(
         &self,
         model: &'m Model,
         control: &'m Control,
         monitor: &'m Monitor,
     ) -> Result<Target<'m>> {
+        self.anchored(Target::new(model, control, monitor)?)
+    }
+
+    /// The target with its anchor at this mixture's centre.
+    pub(super) fn anchored<'m>(&self, mut target: Target<'m>) -> Result<Target<'m>> {
+        let model = target.model;
         let fits = self.start.len() == model.len() && [0, model.len()].contains(&self.shift.len());
         require!(
             fits && !self.nodes.points.is_empty()
@@ -87,7 +89,6 @@ impl Mixture {
             "this posterior belongs to another model"
         );
         self.nodes.points.iter().chain([&self.centre]).try_for_each(|theta| model.check(theta))?;
-        let mut target = Target::new(model, control, monitor)?;
         target.space = Space::identity(model.dim());
         target.anchor = Some(Anchor::at(self.centre.clone(), self.start.clone()));
         if self.ep {
@@ -96,7 +97,7 @@ impl Mixture {
         Ok(target)
     }
 
-    fn each_node<T: Send>(
+    pub(super) fn each_node<T: Send>(
         &self,
         target: &Target<'_>,
         work: impl Fn(usize, &mut Solver<'_>, Expansion) -> Result<T> + Sync,
@@ -132,97 +133,84 @@ impl Mixture {
     ) -> Result<Components> {
         let (target, design) =
             (self.target(model, control, monitor)?, rows.design(model, self.nodes.points.len())?);
-        let plan = Plan::new(model, &design, false);
+        let plan = Plan::new(target.model, &design, false);
         let moments = self.each_node(&target, |k, solver, expansion| {
             let centre = expansion.centre(solver, &self.shift, self.corrected);
-            Ok(plan.moments(
-                solver,
-                &expansion,
-                rows.values.get(k).unwrap_or(&design.values),
-                &centre,
-                self.corrected,
-            ))
+            let values = rows.values_at(&design, k);
+            Ok(plan.moments(Local::new(solver, &expansion), &values, &centre, self.corrected))
         })?;
         Ok(Components { weights: self.nodes.weights.clone(), moments })
     }
 
-    /// Joint draws. `theta` comes from the given cloud, and the latent vector from the Gaussian at
-    /// the nearest node, skewed, and moved along the mode's tangent to that `theta`.
+    /// The Gaussians with their factors, from which further rows need no solve. It is `None` if they
+    /// would take too much memory.
     ///
     /// # Errors
     ///
-    /// If the draws pass the limit on memory, a solve or a callback fails, or the monitor is cancelled.
-    pub fn draws(
+    /// If a solve or a callback fails, or the monitor is cancelled.
+    pub fn solve(
         &self,
         model: &Model,
-        theta: &Cloud,
-        count: usize,
         control: &Control,
         monitor: &Monitor,
-    ) -> Result<Draws> {
-        Draws::check_size(model, count)?;
-        let (target, mut rng) =
-            (self.target(model, control, monitor)?, stream(control.seed, Purpose::Draws, 0));
-        require!(
-            theta.weights.len() == theta.points.len() && theta.weights.iter().sum::<f64>() > 0.0,
-            "a cloud needs a weight per point, and a positive total"
-        );
-        theta.points.iter().try_for_each(|theta| model.check(theta))?;
-        let mut picks = theta.resample(&mut rng, count);
-        picks.shuffle(&mut rng);
-        let (sd, mut members) = (theta.sd(), vec![Vec::new(); self.nodes.points.len()]);
-        for (draw, &pick) in picks.iter().enumerate() {
-            let distance = |node: &Vec<f64>| {
-                let gaps =
-                    node.iter().zip(&theta.points[pick]).zip(&sd).filter(|(_, sd)| **sd > 0.0);
-                gaps.map(|((a, b), sd)| ((a - b) / sd).powi(2)).sum::<f64>()
-            };
-            let nearest = self
-                .nodes
-                .points
-                .iter()
-                .map(distance)
-                .enumerate()
-                .min_by(|a, b| a.1.total_cmp(&b.1));
-            members[nearest.map_or(0, |node| node.0)].push(draw);
+    ) -> Result<Option<Solved>> {
+        let target = self.target(model, control, monitor)?;
+        if Kept::size(target.model) * self.nodes.points.len() > MAX_SOLVED {
+            return Ok(None);
         }
-        let solved = self.each_node(&target, |k, solver, expansion| {
+        let nodes = self.each_node(&target, |_, solver, expansion| {
             let centre = expansion.centre(solver, &self.shift, self.corrected);
-            let steps: Vec<_> = members[k]
-                .iter()
-                .map(|&draw| difference(&theta.points[picks[draw]], &self.nodes.points[k]))
-                .collect();
-            let moved =
-                self.nodes.points.len() > 1 && steps.iter().any(|step| dot(step, step) > 0.0);
-            let tangents = if moved {
-                Gradient::new(solver, gradient::STEP)?.tangents(solver)
-            } else {
-                Vec::new()
-            };
-            let series = (self.corrected && !model.is_quadratic() && !steps.is_empty())
-                .then(|| expansion.second_order(solver));
-            let skewed = series.is_some_and(|series| series.converges() && series.size > SYMMETRIC);
-            let mut u = vec![0.0; model.len()];
-            let draw = |(&draw, step): (&usize, &Vec<f64>)| {
-                solver.check()?;
-                let mut x = vec![0.0; model.len()];
-                normals(&mut stream(control.seed, Purpose::Draws, 1 + draw), &mut u);
-                solver.gaussian.colour(&mut u, &mut x);
-                if skewed {
-                    axpy(1.0, &expansion.skewing(solver, &x), &mut x);
-                }
-                axpy(1.0, &centre, &mut x);
-                for ((tangent, step), sd) in tangents.iter().zip(step).zip(&sd) {
-                    // A log sd is linear for about half a unit. An axis much wider than that is no log.
-                    let most = if *sd > 5.0 { *sd } else { 0.5 };
-                    axpy(step.clamp(-most, most), tangent, &mut x);
-                }
-                Ok((draw, model.natural(x)))
-            };
-            members[k].iter().zip(&steps).map(draw).collect::<Result<Vec<_>>>()
+            Ok((Kept::take(solver, expansion), centre))
         })?;
-        let mut latent = vec![Vec::new(); count];
-        solved.into_iter().flatten().for_each(|(draw, x)| latent[draw] = x);
-        Ok(Draws { theta: picks.iter().map(|&pick| theta.points[pick].clone()).collect(), latent })
+        Ok(Some(Solved { weights: self.nodes.weights.clone(), corrected: self.corrected, nodes }))
+    }
+
+    /// At each node, `log p(y | theta) + log p(theta)`, and its correction or NaN if that diverges.
+    ///
+    /// # Errors
+    ///
+    /// If a solve or a callback fails, or the monitor is cancelled.
+    pub fn log_marginals(
+        &self,
+        model: &Model,
+        control: &Control,
+        monitor: &Monitor,
+    ) -> Result<Vec<[f64; 2]>> {
+        let target = self.target(model, control, monitor)?;
+        target.map(self.nodes.points.len(), 3.0, |k, solver| {
+            let plain = solver.require(&self.nodes.points[k], target.anchor.as_ref())?;
+            if !self.corrected || model.is_quadratic() {
+                return Ok([plain, 0.0]);
+            }
+            let series = Expansion::new(solver)?.second_order(solver);
+            Ok([plain, if series.converges() { series.value } else { f64::NAN }])
+        })
+    }
+}
+
+/// A [`Mixture`] whose Gaussians have been solved for.
+pub struct Solved {
+    weights: Vec<f64>,
+    corrected: bool,
+    /// Each Gaussian, and its corrected mean.
+    nodes: Vec<(Kept, Vec<f64>)>,
+}
+
+impl Solved {
+    /// The same as [`Mixture::components`], for the model that was solved.
+    ///
+    /// # Errors
+    ///
+    /// If the rows do not fit the model, or the monitor is cancelled.
+    pub fn components(&self, model: &Model, rows: &Rows, monitor: &Monitor) -> Result<Components> {
+        let (design, model) = (rows.design(model, self.nodes.len())?, model.condensed(monitor)?);
+        require!(self.nodes[0].1.len() == model.len(), "this posterior belongs to another model");
+        let plan = Plan::new(model, &design, false);
+        let moments = self.nodes.par_iter().enumerate().map(|(k, (kept, centre))| {
+            let values = rows.values_at(&design, k);
+            let moments = plan.moments(kept.local(model, monitor), &values, centre, self.corrected);
+            monitor.check().map(|()| moments)
+        });
+        Ok(Components { weights: self.weights.clone(), moments: moments.collect::<Result<_>>()? })
     }
 }

@@ -13,7 +13,7 @@ pub struct Summary {
     pub mean: f64,
     /// The standard deviation.
     pub sd: f64,
-    /// The quantiles at [`LEVELS`].
+    /// The quantiles at [`LEVELS`], unless others were asked for.
     pub quantiles: [f64; 3],
 }
 
@@ -21,6 +21,11 @@ impl Summary {
     /// Summarises pairs of a value and a weight. A quantile is interpolated between the middles of
     /// the values' steps. All is NaN if no weight is positive or a value with weight is NaN.
     pub fn weighted(pairs: impl Iterator<Item = (f64, f64)>) -> Self {
+        Self::weighted_at(pairs, LEVELS)
+    }
+
+    /// The same with the quantiles at other probabilities.
+    pub fn weighted_at(pairs: impl Iterator<Item = (f64, f64)>, levels: [f64; 3]) -> Self {
         let mut pairs: Vec<(f64, f64)> = pairs.filter(|pair| pair.1 > 0.0).collect();
         if pairs.is_empty() || pairs.iter().any(|pair| pair.0.is_nan()) {
             return Self { mean: f64::NAN, sd: f64::NAN, quantiles: [f64::NAN; 3] };
@@ -31,12 +36,13 @@ impl Summary {
         let order = |a: &(f64, f64), b: &(f64, f64)| a.0.total_cmp(&b.0);
         if pairs.len() >= MANY && pairs.iter().all(|pair| pair.1 == pairs[0].1) {
             let quantile = |p: f64| {
-                let place = p * pairs.len() as f64 - 0.5;
+                let place =
+                    (p * pairs.len() as f64 - 0.5).clamp(0.0, pairs.len() as f64 - 1.000_001);
                 let (_, below, above) = pairs.select_nth_unstable_by(place as usize, order);
                 let next = above.iter().map(|pair| pair.0).fold(f64::INFINITY, f64::min);
                 below.0 + place.fract() * (next - below.0)
             };
-            return Self { mean, sd, quantiles: LEVELS.map(quantile) };
+            return Self { mean, sd, quantiles: levels.map(quantile) };
         }
         pairs.sort_unstable_by(order);
         let mut reached = 0.0;
@@ -48,7 +54,7 @@ impl Summary {
         let steps: Vec<(f64, f64)> = pairs.chunk_by(|a, b| a.0 == b.0).map(middle).collect();
         if let [(0.0, middle), (1.0, _)] = steps[..] {
             // An indicator has no values between its two.
-            return Self { mean, sd, quantiles: LEVELS.map(|p| f64::from(p > 2.0 * middle)) };
+            return Self { mean, sd, quantiles: levels.map(|p| f64::from(p > 2.0 * middle)) };
         }
         let quantile = |p: f64| match steps.partition_point(|step| step.1 < p) {
             0 => steps[0].0,
@@ -59,6 +65,6 @@ impl Summary {
                         / (steps[k].1 - steps[k - 1].1)
             }
         };
-        Self { mean, sd, quantiles: LEVELS.map(quantile) }
+        Self { mean, sd, quantiles: levels.map(quantile) }
     }
 }

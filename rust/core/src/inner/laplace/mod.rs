@@ -26,7 +26,7 @@ pub(crate) use conditional::Point;
 pub(crate) use covariance::Covariance;
 pub(crate) use expansion::{Expansion, SecondOrder};
 pub(crate) use gradient::Gradient;
-pub(crate) use marginals::{Plan, response};
+pub(crate) use marginals::{Kept, Local, Plan, response};
 pub(crate) use newton::{Solver, failure};
 pub(crate) use remainder::{Mover, Turn, Whitened};
 pub(crate) use space::Space;
