@@ -52,6 +52,7 @@ nav:
       - batches.md
   - Results:
       - predictions.md
+      - reporting.md
       - model-comparison.md
       - plots.md
       - saving.md

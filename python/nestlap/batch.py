@@ -28,7 +28,7 @@ from nestlap._columns import listed
 from nestlap._extras import require
 from nestlap.control import STOP, Control, job, settings
 from nestlap.errors import FitError, ModelError, ModelWarning
-from nestlap.fitted import Fit
+from nestlap.fitted import Fit, mode_function
 from nestlap.fitting import dispatch
 from nestlap.model import Model
 
@@ -100,7 +100,7 @@ def fit_many(
         models.items() if hasattr(models, "items") else enumerate(models)
     )
     control = settings(options.pop("control", None))
-    dispatch.check_keywords(options, dispatch.mode_function(options.get("mode", "auto")))
+    dispatch.check_keywords(options, mode_function(options.get("mode", "auto")))
     if executor is None:
         cores = control.n_threads or _cores()
         workers = max(1, min(cores, len(named)))

@@ -7,18 +7,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nestlap import _core, printing, storage
+from nestlap import _core, methods, printing, storage
 from nestlap._types import Floats
 from nestlap.comparison import criteria
+from nestlap.comparison.explained import r2
+from nestlap.comparison.sensitivity import sensitivity
+from nestlap.control import job
 from nestlap.datatree import to_datatree
 from nestlap.errors import ModelError
 from nestlap.plots import Plots
 from nestlap.results.details import Detailed
+from nestlap.results.hypothesis import hypothesis
 from nestlap.results.predicting import Predicting
-from nestlap.results.summaries import summary_frame
+from nestlap.results.summaries import LEVEL, summary_frame
 
 MODES: dict[str, Callable[..., "Fit"]] = {}
 """The function of each mode of fitting, which the decorator `fitting` enters here."""
+
+
+def mode_function(mode: str) -> "Callable[..., Fit]":
+    """The function that fits in this mode."""
+    if not isinstance(mode, str) or mode not in MODES:
+        raise ModelError(
+            f"mode must be one of {', '.join(map(repr, sorted(MODES)))}, not {mode!r}."
+        )
+    return MODES[mode]
 
 
 class Fit(Detailed, Predicting):
@@ -69,6 +82,42 @@ class Fit(Detailed, Predicting):
     def residuals(self, *, arm: str | None = None, seed: int | None = None) -> "pd.Series[float]":
         """Leave-one-out quantile residuals: standard normal if the model is calibrated."""
         return criteria.residuals(self, arm, seed)
+
+    def hypothesis(self, *expressions: str, level: float = LEVEL) -> pd.DataFrame:
+        """A summary row for each expression in the names of `summary()`, such as `"exp(x)"`.
+
+        The `mean` of a comparison, such as `"a > b"`, is its probability.
+        """
+        with job(self.control, self.seed_for(None, "hypothesis"), "hypothesis") as work:
+            return hypothesis(self, expressions, level, work)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """How far each posterior moves when the priors or the likelihood are raised to a power.
+
+        A value from 0.05 up is sensitive, and `diagnosis` says what the pair of them suggests.
+        """
+        return sensitivity(self)
+
+    def r2(self, *, arm: str | None = None, level: float = LEVEL) -> pd.DataFrame:
+        """The share of the response's variance that all terms explain, and the fixed terms."""
+        with job(self.control, self.seed_for(None, "r2"), "r2") as work:
+            return r2(self, arm, level, work)
+
+    def update(self, formula: str | None = None, **changes: Any) -> "Fit":
+        """A new fit, with some of the arguments of `nl.fit` or of the model changed.
+
+        In `formula`, a dot stands for what was there, as in `". ~ . + x"`. `priors` and `context`
+        are merged with the old ones. The mode, seed and control are kept.
+        """
+        if formula is not None and not self.model.parts[0].formula:
+            raise ModelError("update: this model was built from arrays, and has no formula.")
+        model, options = self.model.restated(changes | ({"formula": formula} if formula else {}))
+        mode = options.pop("mode", "auto" if self.selection_reason else self.mode)
+        return mode_function(mode)(model, **{"seed": self.seed, "control": self.control} | options)
+
+    def report(self) -> str:
+        """A methods paragraph in Markdown: the model, the priors, the method and the verdict."""
+        return methods.report(self)
 
     def to_datatree(self, n: int | None = None, *, seed: int | None = None) -> Any:
         """An `xarray.DataTree` for ArviZ, of `n` draws: by default the chains, or 1000."""

@@ -52,9 +52,9 @@ class BuiltIn(Family):
         return f"family.{vars(cls)['name']}" if "name" in vars(cls) else None
 
     def record(self) -> dict[str, Any]:
-        """The options, and each parameter's resolved prior and starting value."""
+        """The options, and each parameter's prior and, once that is resolved, starting value."""
         own = {k.lstrip("_"): v for k, v in super().record().items() if not k.endswith("_prior")}
-        starts = dict(zip(self._priors(), own.pop("start"), strict=True))
+        starts = dict(zip(self._priors(), own.pop("start"), strict=False))
         return own | {"priors": self._priors(), "starts": starts}
 
     @classmethod
@@ -62,7 +62,8 @@ class BuiltIn(Family):
         priors, starts = record.pop("priors"), record.pop("starts")
         own = {f"_{k}" if k in ("predicted", "known_sd") else k: v for k, v in record.items()}
         own |= {f"{name}_prior": priors[name] for name in cls._parameters()}
-        return super().from_record(own | {"_start": tuple(starts[n] for n in cls._parameters())})
+        start = tuple(starts[name] for name in cls._parameters()) if starts else ()
+        return super().from_record(own | {"_start": start})
 
     @classmethod
     def _parameters(cls) -> list[str]:

@@ -7,17 +7,8 @@ from typing import Any
 from nestlap._columns import listed
 from nestlap.control import Control
 from nestlap.errors import ModelError
-from nestlap.fitted import MODES, Fit
+from nestlap.fitted import Fit, mode_function
 from nestlap.model import Model
-
-
-def mode_function(mode: str) -> Callable[..., Fit]:
-    """The function that fits in this mode."""
-    if not isinstance(mode, str) or mode not in MODES:
-        raise ModelError(
-            f"mode must be one of {', '.join(map(repr, sorted(MODES)))}, not {mode!r}."
-        )
-    return MODES[mode]
 
 
 def check_keywords(given: Collection[str], run: Callable[..., Fit], formula: bool = True) -> None:

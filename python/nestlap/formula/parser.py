@@ -21,7 +21,7 @@ from nestlap.formula.left import Left, read_left
 from nestlap.formula.margins import with_margins
 from nestlap.formula.operators import groupings
 from nestlap.formula.readers import Groups, Reader
-from nestlap.formula.scope import Context, Scope
+from nestlap.formula.scope import Context, FromFile, Scope
 from nestlap.formula.split import Bar, Split, cut, split
 from nestlap.formula.table import Table
 from nestlap.formula.terms import Builder
@@ -48,7 +48,7 @@ class Parser:
             raise ModelError("data has no rows. Check the filter or the file that made it.")
         self.priors = dict(priors)
         """The priors that no block has taken yet."""
-        self._offered, self._missing = context or {}, missing
+        self._offered, self._missing = {} if context is None else context, missing
         self._taken: set[str] = set()
         names = (*calls.block_terms(), "offset", "strata")
         self._calls = [name for name in names if not callable(self._offered.get(name))]
@@ -168,7 +168,8 @@ class Parser:
         return _columns.numbers(Expression("offset").per_row(values, self.table), "offset")
 
     def _scope(self) -> Scope:
-        return Scope(self.table, Context(wide=True), self._offered)
+        supplied = list(self._offered) if isinstance(self._offered, FromFile) else None
+        return Scope(self.table, Context(supplied=supplied, wide=True), self._offered)
 
     def _split(self, formula: str) -> Split:
         if not isinstance(formula, str):

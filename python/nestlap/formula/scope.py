@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from nestlap import priors
 from nestlap._records import Saved
 from nestlap.errors import ModelError
 from nestlap.formula import trust
@@ -21,6 +22,10 @@ from nestlap.formula.trees import free_names
 _RECORDED = ("values", "zones", "crs", "wide")
 _BUILTINS = {*dir(builtins)} - {"dir", "id", "input", "license", "object", "type", "vars"}
 """Python's own names, except those more likely to mean a column that is absent."""
+
+
+class FromFile(dict[str, Any]):
+    """The context of a formula that was read from a file, and so must be checked before it runs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +57,7 @@ class Context(Saved):
 
     def untrusted(self, supplied: Mapping[str, Any]) -> "Context":
         """This context with only its plain data, and what the caller supplies again."""
-        kept = {name: value if _is_plain(value) else None for name, value in self.values.items()}
+        kept = {name: value if is_plain(value) else None for name, value in self.values.items()}
         kept |= dict.fromkeys(self.modules)
         given = {n: value for n, value in supplied.items() if not isinstance(value, ModuleType)}
         return replace(self, values=kept | given, modules={}, supplied=list(given))
@@ -132,6 +137,9 @@ class Scope:
     def setting(self, node: ast.expr) -> Any:
         """The value of an argument that is not per row, such as a graph or a prior."""
         offered = self.offered or {}
+        if self.context.supplied is not None:
+            offered = {name: getattr(priors, name) for name in priors.__all__} | dict(offered)
+            trust.check(node, ast.unparse(node), [*offered, *constructors()])
         names = {}
         for name in free_names(node):
             if name in offered:
@@ -166,9 +174,10 @@ def evaluate(tree: ast.expr, names: dict[str, Any], text: str) -> Any:
         raise ModelError(f"{text} cannot be computed: {type(error).__name__}: {error}") from error
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
+    """Whether a value is data that a file can hold."""
     if type(value) in (list, tuple, dict):
-        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
+        return all(map(is_plain, value.items() if isinstance(value, dict) else value))
     if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind != "O" or all(map(_is_plain, value.flat))
+        return value.dtype.kind != "O" or all(map(is_plain, value.flat))
     return value is None or type(value) in (bool, int, float, str)

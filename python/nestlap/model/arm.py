@@ -25,6 +25,7 @@ from nestlap.model.degenerate import check_noise
 from nestlap.model.inputs import Alignment
 from nestlap.model.lines import check_lines
 from nestlap.model.offsets import check_exposure
+from nestlap.model.statement import Statement
 from nestlap.priors import Fixed, Laplace, Normal, Prior, StudentT
 
 
@@ -108,6 +109,8 @@ class Arm(Saved):
     theta_start: int = 0
     n_dropped: int = 0
     """The number of rows of the data that were left out for a missing covariate."""
+    statement: Statement | None = None
+    """The arguments that its model was made from."""
     data: pd.DataFrame | None = None
     """The columns that its formulas read, from which contrasts and grids are made."""
 

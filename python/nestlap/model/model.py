@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from inspect import signature
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from nestlap.model.formulas import formula_arm
 from nestlap.model.responses import read_response
 from nestlap.model.rows import Rows, make_rows
 from nestlap.model.scales import Scale
+from nestlap.model.statement import stated
 from nestlap.priors import Prior
 
 T = TypeVar("T")
@@ -69,6 +71,10 @@ class Model(Saved):
     reported_names: list[str]
     """The hyperparameters as `summary()` lists them."""
 
+    draw_from_prior: ClassVar[Callable[..., Floats]]
+    """Set by `fitting.prior`, since drawing from the prior takes a fit."""
+
+    @stated
     def __init__(
         self,
         y: Any,
@@ -105,6 +111,7 @@ class Model(Saved):
         self._assemble([arm], blocks, [])
 
     @classmethod
+    @stated
     def from_formula(
         cls,
         formula: str,
@@ -164,6 +171,27 @@ class Model(Saved):
         words = [text for owner in owners for text in owner.values()]
         names = self._distinct([list(owner) for owner in owners])
         return coefficients | dict(zip(names, words, strict=True))
+
+    def prior_predictive(
+        self, n: int = 1000, newdata: Any = None, *, seed: int | None = None, arm: str | None = None
+    ) -> Floats:
+        """Responses drawn from the prior, shaped (draw, row), at the model's rows or `newdata`."""
+        return Model.draw_from_prior(self, n, newdata, seed, arm)
+
+    def restated(self, changes: Mapping[str, Any]) -> "tuple[Model, dict[str, Any]]":
+        """This model with those of `changes` that are its arguments, and the other changes."""
+        arm, statement = self.arms[0], self.arms[0].statement
+        make: Callable[..., Model] = Model.from_formula if arm.parts[0].formula else Model
+        own = {key: changes[key] for key in signature(make).parameters if key in changes}
+        others = {key: value for key, value in changes.items() if key not in own}
+        if not own:
+            return self, others
+        if len(self.arms) > 1 or statement is None:
+            raise ModelError(
+                f"update cannot change {listed(own)} in a joint model or one saved by an early "
+                "release, only the mode and its options. Make the model again."
+            )
+        return make(**statement.changed(own, arm.data)), others
 
     def log_marginal(self, theta: Sequence[float] | Floats = ()) -> float:
         """The plain Laplace `log p(y | theta) + log p(theta)`, with every constant."""

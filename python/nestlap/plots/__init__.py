@@ -1,11 +1,11 @@
 """Plots of a fit, with matplotlib."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from nestlap.plots import checks, effects, parameters
-from nestlap.results import Result
+from nestlap.plots import checks, effects, forest, maps, parameters, residuals, response
+from nestlap.results.predicting import Predicting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,15 +16,75 @@ if TYPE_CHECKING:
 class Plots:
     """A plot of one panel takes `ax` and returns it; one of several returns a new figure."""
 
-    _fit: Result
+    _fit: Predicting
 
     def marginals(self, pars: Sequence[str] | None = None) -> "Figure":
         """Each parameter's posterior, with its 95% interval, against its prior."""
         return parameters.marginals(self._fit, pars)
 
-    def effect(self, name: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
-        """A temporal or smooth effect with its 95% band, or a block's levels in rising order."""
+    def sensitivity(self, pars: Sequence[str] | None = None) -> "Figure":
+        """The same, with the findings of `fit.sensitivity()` under each parameter."""
+        return parameters.sensitivities(self._fit, pars)
+
+    def response(
+        self,
+        x: str,
+        by: str | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        data: bool = True,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> "Axes":
+        """The mean response against a covariate, with its band, over the data.
+
+        Other factors are balanced and other numbers are at their means, as in `fit.grid`.
+
+        Args:
+            by: A column with a curve for each level, or for three quantiles if it is continuous.
+            at: Other values for any columns, `x` and `by` included.
+            data: Whether to draw the rows.
+            options: Passed to `predict`, such as `level`, `scale`, `arm` and `exclude`.
+        """
+        return response.response(self._fit, x, by, at or {}, data, ax, options)
+
+    def forest(
+        self,
+        estimates: Any = None,
+        *,
+        ratio: bool = False,
+        label: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Medians and intervals, one under another.
+
+        Args:
+            estimates: Names of parameters, or a table from `contrast`, `hypothesis` or `predict`.
+                The default is the coefficients other than intercepts and thresholds.
+            ratio: Whether to use a log axis about 1. Parameters are then exponentiated.
+            label: What the axis shows, such as `"odds ratio"`.
+        """
+        return forest.forest(self._fit, estimates, ratio, label, ax)
+
+    def effect(self, name: str | None = None, *, ax: "Axes | None" = None) -> "Axes | Figure":
+        """A block's curve with its 95% band, its maps, or its levels in rising order."""
         return effects.effect(self._fit, name, ax)
+
+    def field(
+        self,
+        name: str | None = None,
+        *,
+        column: str = "mean",
+        levels: Sequence[Any] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes | Figure":
+        """A map of a Matern field, or a small one for each time or copy.
+
+        Args:
+            column: The column of the summary to show, such as `"sd"`.
+            levels: The times or copies to show. The default is up to 24, evenly spaced.
+        """
+        return maps.field(self._fit, name, column, levels, ax)
 
     def map(
         self,
@@ -33,10 +93,11 @@ class Plots:
         *,
         on: str | None = None,
         column: str = "mean",
+        levels: Sequence[Any] | None = None,
         ax: "Axes | None" = None,
         **style: Any,
-    ) -> "Axes":
-        """A choropleth, matched by label.
+    ) -> "Axes | Figure":
+        """A choropleth, matched by label, or a small one for each time or copy.
 
         Args:
             regions: A GeoDataFrame.
@@ -44,9 +105,10 @@ class Plots:
             on: The column that holds the labels. The default is the one named like the block, or
                 else the index.
             column: The column of the summary to show.
+            levels: The times or copies to show. The default is up to 24, evenly spaced.
             style: Passed to `GeoDataFrame.plot`.
         """
-        return effects.choropleth(self._fit, regions, values, on, column, ax, style)
+        return maps.choropleth(self._fit, regions, values, on, column, levels, ax, style)
 
     def grid(self) -> "Figure":
         """The cells of a nested Laplace fit and their weights, by pairs of axes."""
@@ -59,6 +121,23 @@ class Plots:
     def predictive(self, n: int = 200, *, arm: str | None = None, seed: int = 0) -> "Figure":
         """The data against `n` replicates of them, and the leave-one-out PIT values."""
         return checks.predictive(self._fit, n, arm, seed)
+
+    def residuals(
+        self, against: str | None = None, *, arm: str | None = None, seed: int | None = None
+    ) -> "Figure":
+        """Quantile residuals against normal quantiles, and against the predictor or a column."""
+        return residuals.residuals(self._fit, against, arm, seed)
+
+    def rootogram(
+        self,
+        n: int = 400,
+        *,
+        arm: str | None = None,
+        seed: int | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """How often each count occurs, hung from how often it does in `n` replicates."""
+        return residuals.rootogram(self._fit, n, arm, seed, ax)
 
     def diagnostics(self, *, ax: "Axes | None" = None) -> "Axes":
         """Each score against its bands, under the verdict."""

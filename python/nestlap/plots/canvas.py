@@ -3,15 +3,32 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from nestlap._extras import require
 from nestlap._types import Floats
+from nestlap.blocks.base import Block
+from nestlap.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 BLUE, GREY, INK = "#2a6f97", "#8a8a8a", "#222222"
+ORANGE = "#d55e00"
+PALETTE = (
+    BLUE,
+    ORANGE,
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#5e3c99",
+    "#8c6d31",
+    INK,
+    GREY,
+)
+"""Colours for groups. The first six stay apart under the common kinds of colour blindness."""
 _BINS = 240
 
 
@@ -39,6 +56,33 @@ def literal(label: Any) -> str:
     """A label whose dollar signs matplotlib will not read as mathematics."""
     text = ": ".join(map(str, label)) if isinstance(label, tuple) else str(label)
     return text.replace("$", r"\$")
+
+
+def percent(level: float) -> str:
+    """The probability of an interval, as a label gives it."""
+    return f"{100 * level:.4g}%"
+
+
+def axis(levels: "pd.Index[Any]") -> Any:
+    """Labels as values that matplotlib can place along an axis."""
+    if isinstance(levels, pd.PeriodIndex):
+        return levels.to_timestamp()
+    if isinstance(levels, pd.TimedeltaIndex):
+        return levels / pd.Timedelta(days=1)
+    return levels if levels.dtype.kind in "iufM" else [literal(level) for level in levels]
+
+
+def tidy_dates(ax: "Axes", x: Any) -> None:
+    """Gives an axis of dates short ticks, in their own zone."""
+    if isinstance(x, pd.DatetimeIndex):
+        dates = require("matplotlib.dates", "plot", "Plotting")
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator(), x.tz))
+
+
+def named_block(fit: Result, name: str | None) -> tuple[Block, pd.DataFrame]:
+    """A block, which need not be named if it is the only one, and the summary of its effects."""
+    table = fit.latent(name)
+    return next(block for block in fit.model.blocks if name in (None, block.name)), table
 
 
 def density(values: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:

@@ -8,9 +8,10 @@ import numpy as np
 from nestlap import _core
 from nestlap._columns import listed
 from nestlap._types import Floats
+from nestlap.comparison.sensitivity import THRESHOLD, sensitivity
 from nestlap.control import job
 from nestlap.errors import ModelError
-from nestlap.plots.canvas import BLUE, GREY, density, literal, panels
+from nestlap.plots.canvas import BLUE, GREY, INK, ORANGE, density, literal, panels
 from nestlap.results import Result
 from nestlap.results.posterior import Functions, Mixture
 
@@ -22,15 +23,18 @@ _MAX_AXES = 6
 _PRIOR_DRAWS = 100_000
 
 
-def _chosen(names: Sequence[str], pars: Sequence[str] | None) -> list[str]:
+def chosen_names(
+    names: Sequence[str], pars: Sequence[str] | None, most: int = _MAX_PANELS
+) -> list[str]:
+    """The parameters that a plot is asked for, by default all."""
     chosen = list(names) if pars is None else [pars] if isinstance(pars, str) else list(pars)
     if unknown := [name for name in chosen if name not in names]:
         raise ModelError(
             f"No parameter is named {listed(unknown)}. There are: {listed(names, 20)}."
         )
-    if not 1 <= len(chosen) <= _MAX_PANELS:
+    if not 1 <= len(chosen) <= most:
         raise ModelError(
-            f"This plot holds 1 to {_MAX_PANELS} parameters, not {len(chosen)}. Choose with pars=."
+            f"This plot holds 1 to {most} parameters, not {len(chosen)}. Choose with pars=."
         )
     return chosen
 
@@ -83,7 +87,7 @@ def _prior(fit: Result, place: int, x: Floats) -> tuple[Floats, Floats]:
 def marginals(fit: Result, pars: Sequence[str] | None) -> "Figure":
     """See `Plots.marginals`."""
     model, table = fit.model, fit.summary()
-    chosen, p = _chosen(list(table.index), pars), len(model.coef_names)
+    chosen, p = chosen_names(list(table.index), pars), len(model.coef_names)
     beta = _coefficients(fit) if set(chosen) & set(model.coef_names) else np.empty((0, p))
     reported = model.run(lambda core: _core.report(core, fit.theta.points))
     margins = [margin for part in model.parts for margin in part.prior_margins()]
@@ -117,6 +121,21 @@ def marginals(fit: Result, pars: Sequence[str] | None) -> "Figure":
         ax.remove()
     entries = axes[0, 0].get_legend_handles_labels()
     figure.legend(*entries, loc="outside lower center", ncols=min(3, columns + 1), frameon=False)
+    return figure
+
+
+def sensitivities(fit: Result, pars: Sequence[str] | None) -> "Figure":
+    """See `Plots.sensitivity`."""
+    chosen = chosen_names(fit.parameter_names, pars)
+    figure, table = marginals(fit, chosen), sensitivity(fit).loc[chosen]
+    figure.set_figheight(1.15 * figure.get_figheight())
+    for ax, (prior, likelihood, diagnosis) in zip(figure.axes, table.to_numpy(), strict=True):
+        flagged = prior >= THRESHOLD
+        text = (
+            f"sensitivity: prior {prior:.2f}, likelihood {likelihood:.2f}\n" if prior >= 0 else ""
+        )
+        text += "not sensitive to the priors" if diagnosis == "-" else diagnosis
+        ax.set_xlabel(text, size="small", color=ORANGE if flagged else INK)
     return figure
 
 
@@ -161,7 +180,7 @@ def trace(fit: Result, pars: Sequence[str] | None) -> "Figure":
     if fit.run is None:
         raise ModelError("This fit has no chains to trace. Fit with mode='exact', 'imh' or 'nuts'.")
     names, draws = fit.run.traces(fit.parameter_names)
-    chosen = _chosen(list(names), pars)
+    chosen = chosen_names(list(names), pars)
     figure, axes = panels(len(chosen), 2, 4.5, 1.5, sharey="row", width_ratios=[6, 1])
     for (line, side), name in zip(axes, chosen, strict=True):
         for chain in draws[:, :, list(names).index(name)]:

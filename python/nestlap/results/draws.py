@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 
 from nestlap import _core
 from nestlap._types import Floats
@@ -26,7 +27,13 @@ class Draws(Mapping[str, Floats]):
         self.latent = {b.name: z @ b.readout().T for b, z in zip(model.blocks, fields, strict=True)}
         reported = model.run(lambda core: _core.report(core, theta))
         names = [*model.coef_names, *model.reported_names]
+        self._parameters = names
         self._named = self.latent | dict(zip(names, [*self.beta.T, *reported.T], strict=True))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each draw, and a column for each row of `summary()`."""
+        index = pd.RangeIndex(len(self.theta), name="draw")
+        return pd.DataFrame({name: self[name] for name in self._parameters}, index)
 
     def __getitem__(self, name: str) -> Floats:
         return self._named[name]

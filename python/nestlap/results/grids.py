@@ -36,6 +36,11 @@ def _expressions(source: Any) -> list[Expression]:
     return list(source.factors.values() if isinstance(source, Design) else source.factors)
 
 
+def columns_of(source: Any, table: Table) -> list[str]:
+    """The columns that one of a formula's sources reads."""
+    return [name for expression in _expressions(source) for name in expression.columns(table)]
+
+
 def covariates(arm: Arm, table: Table) -> dict[str, bool]:
     """Each column that the predictors read, and whether it is a factor or an indicator."""
     found: dict[str, bool] = {}

@@ -72,6 +72,14 @@ class Margins:
         found[self.tabulated] = _core.summarise_values(values, _WEIGHTS, levels)
         return found
 
+    def spread(self, count: int) -> Floats:
+        """Equally weighted values that follow each marginal, shaped (value, function)."""
+        values = self.components.spread(count)
+        scores = special.ndtri((np.arange(count) + 0.5) / count)
+        for column, row in zip(self.tabulated, self.table, strict=True):
+            values[:, column] = np.interp(scores, special.ndtri(_PROBABILITIES), row)
+        return values
+
     def exceedance(self, threshold: float, job: Job) -> Floats:
         """Each one's probability of being above a threshold."""
         found = _core.exceedance(self.components, threshold, job)
