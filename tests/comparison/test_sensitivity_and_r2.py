@@ -82,6 +82,14 @@ def test_r2_of_the_sleep_study():
     )
 
 
+def test_the_spread_of_r2_is_that_of_the_posterior():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500)
+    fit = nl.fit("y ~ x", {"x": x, "y": 2 * x + rng.normal(size=1500)}, family="gaussian")
+    expected = fit.hypothesis(f"x**2 / (x**2 + sigma**2 / {x.var()})").iloc[0]
+    assert fit.r2().iloc[0].tolist() == pytest.approx(expected.tolist(), abs=0.3 * expected.sd)
+
+
 def test_r2_of_proportions():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=600), "n": rng.integers(1, 9, 600)})

@@ -19,9 +19,10 @@ from nestlap.results.summaries import levels_of, summary_frame
 
 SMOOTHS = ("s", "te")
 """The kinds of block that are functions of covariates, and so count with the fixed terms."""
-_DRAWS = 1000
-_REPLICATES = 5000
-"""About the number of new responses from which each draw's noise is measured."""
+_FEWEST, _MOST, _BUDGET = 200, 1000, 20_000_000
+"""The fewest and the most draws, and between those the number of draws times rows."""
+_REPLICATES = 1000
+"""About the number of new responses from which a draw's noise is measured, twice over."""
 
 
 def r2(fit: Result, arm: str | None, level: float, job: Job) -> pd.DataFrame:
@@ -34,20 +35,30 @@ def r2(fit: Result, arm: str | None, level: float, job: Job) -> pd.DataFrame:
     groups = [r.block.name for r in everything.readings if r.block.kind not in SMOOTHS]
     rows, fixed = everything.take(counted), model.rows(None, arm, exclude=groups).take(counted)
     weights, shares = own.response.counts[counted], []
-    for batch in fit.posterior.batches(model, fit.theta, fit.posterior.enough(_DRAWS), job):
+    count = int(np.clip(_BUDGET // len(rows), _FEWEST, _MOST))
+    for batch in fit.posterior.batches(model, fit.theta, fit.posterior.enough(count), job):
         for block, eta in row_draws.in_blocks(rows, batch, rng):
             mean = row_draws.means(rows, block, eta)
             explained = _variance(mean, weights)
-            conditional = explained / (explained + _noise(rows, block, eta, mean, weights, rng))
+            noises = [_noise(rows, block, eta, mean, weights, rng) for _ in range(2)]
             part = row_draws.predictors(fixed, block.theta, block.x, rng)
             ours, others = (_variance(_first(each), weights) for each in (part, eta - part))
             share = np.divide(ours, ours + others, np.zeros_like(ours), where=ours > 0)
-            shares.append(np.column_stack([conditional, conditional * share]))
-    values = np.vstack(shares)
+            shares.append(np.column_stack([explained, *noises, share]))
+    explained, first, second, share = np.vstack(shares).T
+    conditional = explained / (explained + _without_simulation_error(first, second))
+    values = np.column_stack([conditional, conditional * share])
     if not np.isfinite(values).all():
         raise ModelError("r2: the response has no finite variance under this fit. Use loo instead.")
     found = _core.summarise_values(values, np.ones(len(values)), levels)
     return summary_frame(found, ["conditional", "marginal"], level)
+
+
+def _without_simulation_error(first: Floats, second: Floats) -> Floats:
+    """The mean of two simulations for each draw, shrunk to the spread that they have in common."""
+    both = (first + second) / 2
+    kept = 1 - np.var(first - second) / 4 / both.var() if both.var() > 0 else 0.0
+    return np.asarray(both.mean() + (both - both.mean()) * np.sqrt(max(kept, 0)))
 
 
 def _first(eta: Floats) -> Floats:

@@ -17,8 +17,8 @@ from nestlap.formula import calls, trust
 from nestlap.formula.design import Design
 from nestlap.formula.expression import Expression
 from nestlap.formula.formula import Formula, Predictor, total
-from nestlap.formula.left import Left, read_left
-from nestlap.formula.margins import with_margins
+from nestlap.formula.left_side import LeftSide, read_left_side
+from nestlap.formula.multipliers import with_multipliers
 from nestlap.formula.operators import groupings
 from nestlap.formula.readers import Groups, Reader
 from nestlap.formula.scope import Context, FromFile, Scope
@@ -90,9 +90,9 @@ class Parser:
             self._rows = np.flatnonzero(~incomplete)
             self.table = self._whole.take(self._rows)
 
-    def response(self, formula: str) -> Left:
+    def response(self, formula: str) -> LeftSide:
         """The left-hand side, whose expressions `column` reads."""
-        left = read_left(tree := self._left(formula))
+        left = read_left_side(tree := self._left(formula))
         self._responses = list(left.columns)
         self._reserve(source(tree))
         return left
@@ -129,7 +129,7 @@ class Parser:
         terms, scope = self._split(formula), self._scope()
         self._check_terms(terms)
         offsets, built = self._special(terms, Builder(scope, prefix, self.priors, self._taken))
-        design, X, columns = with_margins(self._design(terms), built, scope)
+        design, X, columns = with_multipliers(self._design(terms), built, scope)
         known = total(offsets, scope)
         if offset is not None:
             offsets.append(self._expression(offset, "offset"))

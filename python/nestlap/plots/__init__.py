@@ -130,13 +130,16 @@ class Plots:
 
     def rootogram(
         self,
-        n: int = 400,
+        n: int | None = None,
         *,
         arm: str | None = None,
         seed: int | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """How often each count occurs, hung from how often it does in `n` replicates."""
+        """How often each count occurs, hung from how often it does in `n` replicates.
+
+        The default is 400, or as few as 50 if there are many rows.
+        """
         return residuals.rootogram(self._fit, n, arm, seed, ax)
 
     def diagnostics(self, *, ax: "Axes | None" = None) -> "Axes":

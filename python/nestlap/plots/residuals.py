@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _MAX_DOTS = 5000
 _BINS = 12
 _ROWS_A_BIN = 25
+_REPLICATED = 4_000_000
+"""The number of replicates times rows that a rootogram aims for."""
 _MAX_BARS = 50
 
 
@@ -89,7 +91,7 @@ def _against_column(ax: "Axes", rows: pd.DataFrame) -> None:
 
 
 def rootogram(
-    fit: Predicting, n: int, arm: str | None, seed: int | None, ax: "Axes | None"
+    fit: Predicting, n: int | None, arm: str | None, seed: int | None, ax: "Axes | None"
 ) -> "Axes":
     """See `Plots.rootogram`."""
     own = fit.model.arm(arm)
@@ -97,6 +99,7 @@ def rootogram(
         raise ModelError("A rootogram is for counts. For other responses use plot.predictive().")
     counted = own.response.counted
     y, weights = own.response.y[counted], own.response.counts[counted]
+    n = int(np.clip(_REPLICATED // len(counted), 50, 400)) if n is None else n
     new = fit.posterior_predictive(n, seed=seed, arm=arm)[:, counted]
     low = min(y.min(), np.quantile(new, 0.001))
     high = max(np.quantile(y, 0.99), np.quantile(new, 0.99), low + 1)

@@ -25,7 +25,7 @@ _SPANNED = 1e-6
 """The share of a column that others may leave unexplained, and still be said to span it."""
 
 
-def with_margins(
+def with_multipliers(
     design: Design, built: Sequence[tuple[Block, Reader]], scope: Scope
 ) -> tuple[Design, Matrix, list[str]]:
     """The design with a term for each smooth's multiplier that it lacks, and its columns."""

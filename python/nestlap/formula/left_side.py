@@ -8,7 +8,7 @@ from nestlap.formula.trees import source
 
 
 @dataclass(frozen=True)
-class Left:
+class LeftSide:
     """The expressions that a left-hand side holds, as text."""
 
     columns: list[str]
@@ -18,22 +18,22 @@ class Left:
     """Any of `event`, `entry` and `upper`."""
 
 
-def read_left(tree: ast.expr) -> Left:
+def read_left_side(tree: ast.expr) -> LeftSide:
     """Sorts the parts of a left-hand side."""
     match tree:
         case ast.Call(ast.Name("Surv")):
             return _survival(tree)
         case ast.Call(ast.Name("Between"), [low, high], []):
-            return Left([source(low)], [source(low)], {"upper": source(high)})
+            return LeftSide([source(low)], [source(low)], {"upper": source(high)})
         case ast.Call(ast.Name("Between")):
             raise ModelError(f"{source(tree)}: write Between(low, high), with inf for an open end.")
         case ast.Call(ast.Name("cbind"), [_, *_] as nodes):
             columns = [source(node) for node in nodes]
-            return Left(columns, _total(nodes) or columns)
-    return Left([source(tree)], [source(tree)])
+            return LeftSide(columns, _total(nodes) or columns)
+    return LeftSide([source(tree)], [source(tree)])
 
 
-def _survival(call: ast.Call) -> Left:
+def _survival(call: ast.Call) -> LeftSide:
     """`Surv`, whose arguments are `time`, `time2` and `event`, as in R."""
     given = dict(zip(("time", "time2", "event"), map(source, call.args), strict=False))
     given |= {str(keyword.arg): source(keyword.value) for keyword in call.keywords}
@@ -47,7 +47,7 @@ def _survival(call: ast.Call) -> Left:
         )
     companions = dict(zip(roles[len(ordered)], ordered, strict=True))
     time = [companions.pop("time")]
-    return Left(time, time, companions)
+    return LeftSide(time, time, companions)
 
 
 def _total(nodes: list[ast.expr]) -> list[str]:
