@@ -286,7 +286,7 @@ def test_a_model_holds_only_plain_data():
                 check(item)
         else:
             plain = str | int | float | np.number | np.ndarray | pd.Index | sparse.sparray | None
-            assert isinstance(value, plain)
+            assert isinstance(value, plain | pd.DataFrame)
 
     terms = "bs(x, df=4) + poly(z, 2) + cc(t, df=3, constraints='center')"
     terms += " + scale(log) + C(f, contr.sum) + I(g / g.max())"

@@ -110,7 +110,7 @@ def test_a_new_number_is_the_level_that_it_rounds_to(term, dtype, dose):
 GAPS = D.assign(
     x=D.x.mask(D.index % 7 == 0),
     site=D.site.mask(D.index == 3).mask(D.index == 4, " "),
-    w=D.w.mask(D.index == 5),
+    w=D.w.round().mask(D.index == 5),
     dose=D.dose.astype(str).mask(D.index == 6, "NA"),
     y=D.y.mask(D.index == 8),
     unused=np.nan,
