@@ -229,6 +229,15 @@ def test_a_header_cannot_ask_for_memory_or_a_pickle(dtype, shape, path):
         nl.load(edited(path, lambda name, data: header.getvalue() if name == "0.npy" else data))
 
 
+def test_a_product_cannot_ask_for_more_levels_than_the_file_has_effects(path):
+    fit = nl.load(FOLDER / "products.nestlap")
+    (product,) = fit.model.blocks
+    product.block.levels = product.other.levels = pd.RangeIndex(10**6)
+    fit.save(path)
+    with pytest.raises(nl.ModelError, match="blocks and its effects differ"):
+        nl.load(path)
+
+
 def test_other_formats_and_classes_are_refused(path):
     for old, new, message in [
         (b'"format":1', b'"format":3', r"format 3.*Upgrade"),

@@ -176,6 +176,11 @@ class Block(Saved, ABC):
         return 1
 
     @property
+    def n_levels(self) -> int:
+        """The number of levels, found without listing them."""
+        return len(self.levels)
+
+    @property
     def n_latent(self) -> int:
         """The number of latent coordinates."""
         return self.core.n

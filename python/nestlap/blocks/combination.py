@@ -62,6 +62,10 @@ class Combination(Block):
         return self.block.levels
 
     @property
+    def n_levels(self) -> int:
+        return self.block.n_levels
+
+    @property
     def n_rows(self) -> int:
         return int(self.A.shape[0])
 

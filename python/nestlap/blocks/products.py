@@ -82,6 +82,10 @@ class Product(Block):
         return pd.MultiIndex.from_arrays(columns)
 
     @property
+    def n_levels(self) -> int:
+        return self.block.n_levels * self.other.n_levels
+
+    @property
     def n_rows(self) -> int:
         return self.other.n_rows
 

@@ -30,6 +30,9 @@ def read(file: BinaryIO, name: str, context: Mapping[str, Any], kind: type[Loade
         if not (isinstance(fit, kind) and isinstance(fit.model, Model)):
             raise ValueError("it holds no fit")
         fit.model = fit.model.untrusted(context)
+        # Two short factors can stand for a vast product, so count the levels before listing them.
+        if sum(block.n_levels for block in fit.model.blocks) != len(fit.effects):
+            raise ValueError("its blocks and its effects differ in number")
         fit.summary()
         for block in fit.model.blocks:
             fit.latent(block.name)
