@@ -3,6 +3,7 @@ import pytest
 
 ROWS = {"cbpp": 56, "discoveries": 100, "epil": 236, "nc_sids": 100, "salamanders": 644}
 ROWS |= {"sleepstudy": 180, "toenail": 1908, "bcg": 13, "kidney": 76, "lung": 227, "wine": 72}
+ROWS |= {"airquality": 111, "co2": 192}
 
 
 @pytest.mark.parametrize("name", nl.datasets.__all__)

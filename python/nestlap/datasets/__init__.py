@@ -8,8 +8,10 @@ import pandas as pd
 from nestlap.graphs import Graph, as_graph
 
 __all__ = [
+    "airquality",
     "bcg",
     "cbpp",
+    "co2",
     "discoveries",
     "epil",
     "kidney",
@@ -112,6 +114,21 @@ def lung() -> Dataset:
 def wine() -> Dataset:
     """Each `judge`'s `rating` of bitterness from 1 to 5, by `warm` pressing and skin `contact`."""
     return Dataset(_read("wine"), "Randall (1989), through the R package ordinal")
+
+
+def airquality() -> Dataset:
+    """New York's `ozone` (parts per billion) on 111 days of 1973, with the weather.
+
+    `sun` is in langleys, `wind` in miles an hour and `temperature` in degrees Fahrenheit.
+    """
+    credit = "New York State Department of Conservation and the National Weather Service, through R"
+    return Dataset(_read("airquality"), credit)
+
+
+def co2() -> Dataset:
+    """The mean `co2` at Mauna Loa, in parts per million, in each `month` from 1986 to 2001."""
+    data = _read("co2").astype({"month": "datetime64[s]"})
+    return Dataset(data, "Keeling and Whorf (2004), through statsmodels (public domain)")
 
 
 def _read(name: str) -> pd.DataFrame:
