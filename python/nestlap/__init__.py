@@ -46,6 +46,7 @@ from nestlap.fitting.marginal import imh, nuts
 from nestlap.fitting.variational import vi
 from nestlap.graph_files import read_graph
 from nestlap.model import Model, joint
+from nestlap.model.point_patterns import point_process
 
 __all__ = [
     "Control",
@@ -88,6 +89,7 @@ __all__ = [
     "nested_laplace",
     "nuts",
     "pedigree",
+    "point_process",
     "priors",
     "psis",
     "read_graph",

@@ -11,8 +11,9 @@ from nestlap import _core, methods, printing, storage
 from nestlap._types import Floats
 from nestlap.comparison import criteria
 from nestlap.comparison.explained import r2
+from nestlap.comparison.patches import patch_of_rows
 from nestlap.comparison.sensitivity import sensitivity
-from nestlap.control import job
+from nestlap.control import job, whole_number
 from nestlap.datatree import to_datatree
 from nestlap.errors import ModelError
 from nestlap.plots import Plots
@@ -70,6 +71,14 @@ class Fit(Detailed, Predicting):
             max_refits: The most terms to get by fitting again, where nothing cheaper holds.
         """
         return criteria.loo(self, groups, arm, max_refits)
+
+    def spatial_patches(self, patches: int = 10) -> Any:
+        """A label for each row, which cuts the sites into compact patches of equal number."""
+        return patch_of_rows(self.model, whole_number(patches, "patches", 2))
+
+    def spatial_cv(self, patches: int = 10, **options: Any) -> criteria.Elpd:
+        """`loo` with each of the `spatial_patches` left out in turn. It takes the same options."""
+        return self.loo(self.spatial_patches(patches), **options)
 
     def waic(self, *, arm: str | None = None) -> criteria.Elpd:
         """The widely applicable information criterion, on the scale of `loo`."""

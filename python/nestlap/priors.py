@@ -28,6 +28,7 @@ __all__ = [
     "PCRange",
     "PCSd",
     "Prior",
+    "SameAs",
     "StudentT",
     "Uniform",
 ]
@@ -223,6 +224,31 @@ class PCRange(Prior):
     def spec(self) -> tuple[str, list[float]]:
         """The kind, and the rate on one over the range."""
         return "pcrange", [-math.log(self.probability) * self.below]
+
+
+@dataclass(frozen=True)
+class SameAs(Prior):
+    """Makes an sd or a range equal to one of an earlier block, as in `SameAs("space.range")`."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name):
+            raise ModelError(f"SameAs takes a name from summary(), not {self.name!r:.60}.")
+
+    @property
+    def spec(self) -> tuple[str, list[float]]:
+        """A standard normal on the log, which the core replaces by the other parameter."""
+        return LogNormal(0, 1).spec
+
+    def __str__(self) -> str:
+        return f"the same as {self.name}"
+
+    @staticmethod
+    def source_in(words: str) -> str | None:
+        """The parameter that a prior in words is the same as, if it is this kind."""
+        name = words.removeprefix("the same as ")
+        return None if name == words else name
 
 
 @dataclass(frozen=True)

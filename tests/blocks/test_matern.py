@@ -105,6 +105,12 @@ def test_a_mesh_of_ours_follows_clusters_and_is_kriged_beyond_them():
     assert block.mesh is not None and len(block.mesh) < 8000
 
 
+@pytest.mark.parametrize(("reach", "noise"), [(0.2, 1.5), (0.4, 1.01)])
+def test_a_mesh_gives_way_to_sites_that_cost_less(reach, noise):
+    points = np.indices((52, 50)).reshape(2, -1).T / [52, 50]
+    assert assert_kriges(points, AROUND, reach, noise).mesh is None
+
+
 def test_a_users_mesh_is_kriged_beyond_its_fine_part():
     assert_kriges(square(100), AROUND, 0.4, 0.5, mesh=nl.mesh(square(100), max_edge=0.025))
 
@@ -143,6 +149,15 @@ def test_draws_at_new_places_are_jointly_right():
     left = correlation(new, new, 0.5) - c @ np.linalg.solve(correlation(points, points, 0.5), c.T)
     assert_allclose(root @ root.T, 4 * left, atol=0.08)
     assert_allclose(projection.variance(theta), 4 * left.diagonal(), rtol=0.01)
+
+
+def test_kriging_at_many_ranges_is_that_at_each():
+    block, new = nl.matern(square(60), nu=1.5), AROUND[:40]
+    shared = block.project(new)
+    for theta in np.log([[1, reach] for reach in (0.3, 0.05, 0.25, 0.51, 4)]):
+        alone = block.project(new)
+        assert_allclose(shared.variance(theta), alone.variance(theta), rtol=0.01)
+        assert_allclose(shared.design(theta).data, alone.design(theta).data, 0.02, 0.01)
 
 
 @pytest.mark.parametrize("ragged", [True, False])

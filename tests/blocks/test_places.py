@@ -34,6 +34,18 @@ def test_new_rows_are_brought_into_the_fitted_crs(term):
         assert_allclose(means(fitted, MAP.to_crs(crs)), means(fitted), atol=1e-3)
 
 
+def test_spatial_cross_validation_predicts_each_patch_from_the_others():
+    fitted = fit("0 + matern(X, Y)", MAP, 400)
+    labels, held_out = fitted.spatial_patches(4), fitted.spatial_cv(4).predictions
+    assert np.bincount(labels).tolist() == [10] * 4
+    assert (MAP.groupby(labels)[["X", "Y"]].std() < 220).all(axis=None)
+    for patch in range(4):
+        refit, rows = fit("0 + matern(X, Y)", MAP[labels != patch], 400), labels == patch
+        assert_allclose(held_out["mean"][rows], means(refit, MAP[rows]), atol=0.05)
+    with pytest.raises(nl.ModelError, match="matern term"):
+        nl.fit("y ~ X", MAP, family="gaussian").spatial_cv()
+
+
 def test_a_block_from_arrays_keeps_its_crs_and_names():
     shapes, named = nl.matern(MAP.geometry), nl.matern(MAP[["X", "Y"]])
     theta = np.log([1, 400])

@@ -15,6 +15,7 @@ from nestlap.model.arm import Part
 from nestlap.model.coefficients import base_sd
 from nestlap.model.rows import Rows
 from nestlap.model.scales import Scale
+from nestlap.model.ties import cores
 from nestlap.priors import Laplace, StudentT
 
 
@@ -32,11 +33,11 @@ def build_core(
         likelihoods.append(_core.heavy_tails(specs))
     X, root = _coefficient_matrices([rows.fixed for rows in arms], parts, list(tails))
     terms = []
-    for block in arms[0].blocks:
+    for block, core in zip(arms[0].blocks, cores(arms[0].blocks), strict=True):
         designs = [rows.block_design(block) for rows in arms]
         designs += [sparse.csr_array((len(tails), block.n_latent))] if tails else []
         design = designs[0] if len(designs) == 1 else sparse.vstack(designs, format="csr")
-        terms.append((block.core, design, block.readout()))
+        terms.append((core, design, block.readout()))
     ends = [0, *accumulate(len(rows.offset) for rows in arms)]
     estimated = [scale for scale in scales if scale.estimated]
     return _core.Model(

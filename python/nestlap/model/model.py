@@ -17,7 +17,7 @@ from nestlap.blocks.closure import PatternGrew
 from nestlap.errors import FitError, ModelError
 from nestlap.families import Family, resolve
 from nestlap.formula import Parser
-from nestlap.model import inputs, lines, newdata, omitted
+from nestlap.model import inputs, lines, newdata, omitted, ties
 from nestlap.model.arm import Arm, Part, build_arm
 from nestlap.model.coefficients import BetaPrior
 from nestlap.model.core import build_core, forget_cores, heavy_tails
@@ -316,7 +316,10 @@ class Model(Saved):
         self, arms: Sequence[Arm], blocks: Sequence[Block], scales: Sequence[Scale]
     ) -> None:
         """Gives each owner its place in theta, and each unknown its name."""
-        axes = [block.theta_names for block in blocks]
+        for owner in (arm.family.priors() for arm in arms):
+            ties.refuse(ties.ties_in(owner))
+        ties.refuse(ties.ties_in({scale.name: str(scale.prior) for scale in scales}))
+        axes = ties.own_axes(blocks)
         reported = [[b.qualified(name) for name in b.core.reported_names()] for b in blocks]
         placed = []
         for arm in arms:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 from nestlap._columns import listed
@@ -15,6 +14,7 @@ from nestlap.model import population
 from nestlap.model.arm import Arm, Part
 from nestlap.model.newdata import block_arguments
 from nestlap.model.scales import Scale
+from nestlap.model.ties import theta_places
 
 
 def numbers(blocks: Sequence[Block], names: str | Sequence[str], what: str) -> set[int]:
@@ -52,11 +52,11 @@ def populations(
     n: int,
 ) -> list[population.Population]:
     """The populations of some blocks, at the `n` fitted or new rows of an arm."""
-    axes, found = [0, *accumulate(block.theta_dim for block in blocks)], []
+    axes, found = theta_places(blocks), []
     for position, part in enumerate(arm.parts):
         for k, (number, _) in enumerate(part.reads):
             if number in averaged and n:
-                block, theta = blocks[number], slice(*axes[number : number + 2])
+                block, theta = blocks[number], axes[number]
                 terms = _terms(block, part, k, newdata, n)
                 found.append(
                     population.Population(block, position, terms, theta, scales.get(number))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nestlap._types import Floats
+from nestlap._types import Floats, Ints
 from nestlap.blocks.base import Block
 from nestlap.blocks.groups import Iid, Slopes
 from nestlap.errors import ModelError
@@ -23,7 +23,7 @@ class Population:
     part: int
     terms: Floats
     """What multiplies each of a level's effects, shaped (row, effect)."""
-    theta: slice
+    theta: Ints
     scale: Scale | None
 
     def take(self, units: Any) -> "Population":

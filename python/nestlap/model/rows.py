@@ -22,6 +22,7 @@ from nestlap.model.newdata import Inputs
 from nestlap.model.population import Population
 from nestlap.model.scales import Scale
 from nestlap.model.thresholds import likelihood_rows
+from nestlap.model.ties import theta_places
 
 Selection = slice | Ints | Sequence[int]
 
@@ -33,7 +34,7 @@ class Reading:
     block: Block
     part: int
     projection: Projection
-    theta: slice
+    theta: Ints
     """The block's share of the model's theta."""
     scale: Scale | None
     index: Sequence[Any]
@@ -234,9 +235,9 @@ def make_rows(
     if width > 1 or X.shape[1] < p:
         X = _interleaved([own for own, _ in linear], start, p)
         offset = np.column_stack([own for _, own in linear]).ravel()
-    axes = [0, *accumulate(block.theta_dim for block in blocks)]
+    axes = theta_places(blocks)
     readings = [
-        Reading(blocks[b], part, projection, slice(*axes[b : b + 2]), scales.get(b), *arguments)
+        Reading(blocks[b], part, projection, axes[b], scales.get(b), *arguments)
         for part, own_values in enumerate(values)
         for (b, _), (projection, arguments) in zip(
             arm.parts[part].reads, own_values.blocks, strict=True

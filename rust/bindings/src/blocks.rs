@@ -255,6 +255,11 @@ fn car(adjacency: &Bound<'_, PyAny>, sd: Setting, rho: Setting) -> PyResult<Bloc
 }
 
 #[pyfunction]
+fn tied(py: Python<'_>, block: &Block, back: Vec<usize>) -> PyResult<Block> {
+    built(py, || blocks::Tied::new(Arc::clone(&block.0), &back))
+}
+
+#[pyfunction]
 fn reduced<'py>(
     py: Python<'py>,
     block: &Block,
@@ -316,6 +321,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add!(weighted_sum, ar, spline_basis, inbreeding, residuals);
     module.add_class::<Extension>()?;
     add!(iid, slopes, ar1, walk, walk_variance, icar, bym2, car);
-    add!(reduced, kronecker);
+    add!(reduced, tied, kronecker);
     module.add_class::<PriorField>()
 }

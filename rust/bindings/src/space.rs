@@ -82,9 +82,13 @@ impl Kriging {
         (weights.into_pyarray(py), variances.into_pyarray(py))
     }
 
-    fn colour<'py>(&self, at: Ellipse, noise: Floats<'py>) -> PyResult<Array<'py, f64>> {
+    fn innovations<'py>(&self, py: Python<'py>, at: Ellipse) -> Array<'py, f64> {
+        py.detach(|| self.0.innovations(shape(at))).into_pyarray(py)
+    }
+
+    fn colour<'py>(&self, innovations: Floats, noise: Floats<'py>) -> PyResult<Array<'py, f64>> {
         let (py, mut noise) = (noise.py(), noise.as_array().to_vec());
-        py.detach(|| self.0.colour(shape(at), &mut noise)).map_err(raise)?;
+        self.0.colour(innovations.as_slice()?, &mut noise).map_err(raise)?;
         Ok(noise.into_pyarray(py))
     }
 }

@@ -10,7 +10,7 @@ from nestlap.blocks.space.field import Matern
 from nestlap.blocks.space.meshes import Mesh
 from nestlap.blocks.space.resolution import SMOOTHNESSES
 from nestlap.errors import ModelError
-from nestlap.priors import Prior
+from nestlap.priors import Prior, SameAs
 
 
 def matern(
@@ -68,7 +68,8 @@ def matern(
             "matern: with a mesh or a barrier, nu is 1 and there is no anisotropy. Leave out "
             "the one or the other."
         )
-    if system.sphere and not (sphere or system.crs) and range_prior is not None:
+    in_units = not isinstance(range_prior, SameAs | None)
+    if system.sphere and not (sphere or system.crs) and in_units:
         raise ModelError(
             f"matern: {' and '.join(system.names or [])} look like degrees. Pass sphere=True and "
             "state the prior of the range in km, or sphere=False if they are on a plane."

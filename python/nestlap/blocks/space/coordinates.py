@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from nestlap import _columns
+from nestlap._extras import require
 from nestlap._records import Saved
 from nestlap._types import Floats, Ints
 from nestlap.errors import ModelError
@@ -124,6 +126,16 @@ def is_geometry(values: Any) -> bool:
 def crs_of(values: Any) -> Any:
     """The pyproj CRS of a GeoPandas column, if it is one and has one."""
     return values.crs if is_geometry(values) else None
+
+
+def with_geometry(table: pd.DataFrame, source: Any) -> pd.DataFrame:
+    """A table with a row, or several in turn, for each row of `source`, and any shapes of those."""
+    if getattr(source, "active_geometry_name", None) is None or not len(source):
+        return table
+    shapes = source.geometry.array.repeat(len(table) // len(source))
+    geopandas = require("geopandas", "geo", "predict")
+    frame: pd.DataFrame = geopandas.GeoDataFrame(table, geometry=shapes)
+    return frame
 
 
 def _table(coords: Any, what: str) -> tuple[Floats, list[str] | None]:

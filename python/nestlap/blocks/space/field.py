@@ -21,7 +21,7 @@ from nestlap.blocks.space.kriging import Kriged, Shape
 from nestlap.blocks.space.meshes import Mesh
 from nestlap.blocks.space.supports import AtSites, Located, OnMesh
 from nestlap.errors import ModelError
-from nestlap.priors import PCRange
+from nestlap.priors import PCRange, SameAs
 
 _FEWEST, _FEWEST_OURS = 4, 6
 """With fewer edges than this to a range, a user's mesh or one of ours is in doubt."""
@@ -54,6 +54,8 @@ class Matern(BuiltIn):
     """Whether new points beyond the fine part of a mesh are kriged from it."""
     ours = False
     """Whether the choice of sites or a mesh is still ours."""
+    weak = False
+    """Whether a pilot fit has found that each site's rows say little."""
     edge = 0.0
     """The longest edge that a mesh of ours was made for."""
     n_copies, linked = 1, False
@@ -95,7 +97,7 @@ class Matern(BuiltIn):
         self.levels = pd.RangeIndex(len(self.support.nodes), name=self.support.level)
         if self.ours and self.mesh is None:
             counts = self.support.nodes.for_core()[1]
-            self.neighbours = resolution.neighbours(counts, self.nu, self.n_copies)
+            self.neighbours = resolution.neighbours(counts, self.nu, self.n_copies, self.weak)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -132,7 +134,7 @@ class Matern(BuiltIn):
 
     def priors(self) -> dict[str, str]:
         priors = super().priors()
-        if self.coordinates.sphere:
+        if self.coordinates.sphere and not isinstance(self.given["range"], SameAs):
             priors[self.qualified("range")] += ", in km"
         words = self.anisotropy.in_words() if self.anisotropy else {}
         return priors | {self.qualified(name): text for name, text in words.items()}
@@ -236,12 +238,13 @@ class Matern(BuiltIn):
             turned = self.anisotropy.turned(values["ratio"], values["angle"])
             return self._changed(anisotropy=turned) if turned else None
         signal = values["sd"] * self.scale / (self.typical * estimates["noise"])
-        edge = self.layout.edge(self._reach(estimates), signal, self.n_rows / self.n_copies)
+        rows = self.n_rows / self.n_copies
+        edge = self.layout.edge(self._reach(estimates), signal, rows)
+        block = self._changed(weak=signal**2 * rows < resolution.WEAK * len(self.layout.sites))
         if edge < _WORTH_REFINING * self.edge:
-            edge = self._affordable(edge)
+            edge = block._affordable(edge)
         if edge >= _WORTH_REFINING * self.edge:
             return None
-        block = self._changed()
         block._hold(edge)
         return block
 
@@ -251,7 +254,7 @@ class Matern(BuiltIn):
         if self.barrier is not None:
             return max(edge, self.layout.edge_for(most, self.barrier))
         vertices = len(self.layout.lattice(edge))
-        if resolution.sites_are_cheaper(len(self.layout.sites), vertices, most):
+        if resolution.sites_are_cheaper(len(self.layout.sites), vertices, most, self.weak):
             return 0.0
         return edge if vertices <= most else max(edge, self.layout.edge_for(most, None))
 

@@ -1,6 +1,7 @@
 """A Matern field at new rows, given its values at the nodes that a fit holds."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,9 @@ from nestlap.blocks.unseen import Unseen
 
 Shape = tuple[float, float, float]
 """A range, a ratio and an angle."""
+_STEP = 0.35
+"""Kriging is solved at log ranges this far apart, and interpolated between them to about 0.3%."""
+_REMEMBERED = 12
 
 
 class Kriged(Unseen):
@@ -29,8 +33,10 @@ class Kriged(Unseen):
         """`places` is each row's place in `kriging`, or -1 for the next row of `direct`. `nodes`
         is the latent coordinate of each of its nodes, and `covariance` gives the sd and shape."""
         self.direct, self.kriging, self.covariance = direct, kriging, covariance
-        self.latest: tuple[Shape, Floats] | None = None
-        self.variances: dict[Shape, Floats] = {}
+        self.anchor: float | None = None
+        self.latest: tuple[Shape, sparse.csr_array] | None = None
+        self.solved = lru_cache(_REMEMBERED)(kriging.weights)
+        self.innovations = lru_cache(_REMEMBERED)(kriging.innovations)  # type: ignore[attr-defined]
         starts, members = (each.view(np.intp) for each in kriging.pattern())
         n, kriged = len(starts) - 1, places >= 0
         # Each stored value starts as its own position among the weights and then `direct`.
@@ -47,21 +53,41 @@ class Kriged(Unseen):
         parts = values, self.sources.indices, self.sources.indptr
         return sparse.csr_array(parts, shape=self.sources.shape)
 
-    def _weights(self, shape: Shape) -> Floats:
-        if self.latest is None or self.latest[0] != shape:
-            weights, self.variances[shape] = self.kriging.weights(shape)
-            self.latest = shape, weights
-        return self.latest[1]
+    def _stencil(self, shape: Shape) -> list[tuple[float, Shape]]:
+        """Shapes to interpolate between, the nearest first, and their weights.
+
+        The first range that is asked for is on the grid, so that a single one is solved exactly.
+        """
+        if shape[1] != 1:
+            return [(1.0, shape)]
+        anchor = self.anchor = self.anchor or shape[0]
+        nearest = round(steps := float(np.log(shape[0] / anchor)) / _STEP)
+        t = steps - nearest
+        terms = {0: 1 - t * t, -1: t * (t - 1) / 2, 1: t * (t + 1) / 2}
+        ranges = {k: anchor * float(np.exp(_STEP * (nearest + k))) for k in terms}
+        return [(weight, (ranges[k], 1.0, 0.0)) for k, weight in terms.items() if weight]
+
+    def _left(self, shape: Shape) -> Floats:
+        """The variance that is left at each place, at an sd of one."""
+        logs = (weight * np.log(self.solved(at)[1]) for weight, at in self._stencil(shape))
+        return np.asarray(np.exp(sum(logs)))
 
     def design(self, theta: Floats) -> sparse.csr_array:
-        return self._filled(self._weights(self.covariance(theta)[1]))
+        shape = self.covariance(theta)[1]
+        if self.latest is None or self.latest[0] != shape:
+            weights = sum(weight * self.solved(at)[0] for weight, at in self._stencil(shape))
+            self.latest = shape, self._filled(np.asarray(weights))
+        return self.latest[1]
 
     def variance(self, theta: Floats) -> Floats:
         sd, shape = self.covariance(theta)
-        if shape not in self.variances:
-            self._weights(shape)
-        return np.asarray(sd**2 * (self.reads @ self.variances[shape]))
+        return np.asarray(sd**2 * (self.reads @ self._left(shape)))
 
     def spread(self, theta: Floats, shocks: Floats) -> Floats:
+        """Noise with the correlation of the nearest solved shape, and its own variance."""
         sd, shape = self.covariance(theta)
-        return sd * self.kriging.colour(shape, shocks.ravel()).reshape(shocks.shape)
+        nearest = self._stencil(shape)[0][1]
+        noise = self.kriging.colour(self.innovations(nearest), shocks.ravel()).reshape(shocks.shape)
+        return np.asarray(
+            noise * (sd * np.sqrt(self._left(shape) / self.solved(nearest)[1]))[:, None]
+        )

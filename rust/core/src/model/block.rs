@@ -39,6 +39,11 @@ pub trait Block: Hyperparameters {
     fn null_space(&self) -> NullSpace {
         NullSpace::default()
     }
+
+    /// How many axes of earlier blocks come before the block's own in the `theta` that it is given.
+    fn borrowed(&self) -> usize {
+        0
+    }
 }
 
 /// Each coordinate's normal score and sd under the prior, given all the others. Both are NaN for

@@ -92,7 +92,9 @@ impl Model {
                 "a null space does not fit its block"
             );
             let (latent, values) = (next(&mut n, size), next(&mut nnz, block.pattern().nnz()));
-            let theta = own(block.as_ref());
+            let mut theta = own(block.as_ref());
+            require!(block.borrowed() <= theta.start, "a block borrows an axis that is not there");
+            theta.start -= block.borrowed();
             fields.push(Field {
                 block: block.clone(),
                 latent,

@@ -15,6 +15,7 @@ mod slopes;
 mod space;
 mod spline;
 mod structure;
+mod tied;
 mod walk;
 mod weighted;
 
@@ -33,6 +34,7 @@ pub use slopes::Slopes;
 pub use space::*;
 pub use spline::Spline;
 pub use structure::{Scaled, Structure};
+pub use tied::Tied;
 pub use walk::Walk;
 pub use weighted::{Sum, WeightedSum};
 

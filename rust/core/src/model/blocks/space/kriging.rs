@@ -5,7 +5,6 @@ use super::correlation::JITTER;
 use super::selection::informative;
 use super::{Shape, Site, Sites, Smoothness};
 use crate::Result;
-use crate::dense::axpy;
 use crate::error::require;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -91,23 +90,38 @@ impl Kriging {
         (weights, variances)
     }
 
+    /// What [`colour`](Self::colour) needs at a shape. For each place, that is the weights of the
+    /// earlier places that it follows, padded with zeros in front, and then its innovation's sd.
+    pub fn innovations(&self, shape: Shape) -> Vec<f64> {
+        let mut table = vec![0.0; (EARLIER + 1) * self.places.points.len()];
+        let (_, given) = self.chain.get_or_init(|| self.chained());
+        self.each_conditional(shape, given, |place, weights, sd| {
+            let earlier = &weights[self.reads.span(place).len()..];
+            let row = &mut table[place * (EARLIER + 1)..][..=EARLIER];
+            row[EARLIER - earlier.len()..EARLIER].copy_from_slice(earlier);
+            row[EARLIER] = sd;
+        });
+        table
+    }
+
     /// Turns white noise, with a row for each place and a column for each draw, into joint draws
     /// of what the nodes leave unexplained.
-    pub fn colour(&self, shape: Shape, noise: &mut [f64]) -> Result<()> {
+    pub fn colour(&self, innovations: &[f64], noise: &mut [f64]) -> Result<()> {
         let n = self.places.points.len();
-        require!(noise.len().is_multiple_of(n), "the noise does not fit the places");
+        let fits = noise.len().is_multiple_of(n) && innovations.len() == (EARLIER + 1) * n;
+        require!(fits, "the noise does not fit the places");
         let (draws, first) = (noise.len() / n.max(1), self.points.len() - n);
         let (order, given) = self.chain.get_or_init(|| self.chained());
-        let (mut weights, mut own) = (Vec::new(), vec![0.0; draws]);
-        self.each_conditional(shape, given, |place, found, sd| {
-            weights.extend_from_slice(found);
-            noise[place * draws..][..draws].iter_mut().for_each(|shock| *shock *= sd);
-        });
+        let mut own = vec![0.0; draws];
         for &place in order {
-            own.copy_from_slice(&noise[place * draws..][..draws]);
-            let terms = given.get(place).iter().zip(&weights[given.span(place)]);
-            for (&point, &weight) in terms.filter(|&(&point, _)| point >= first) {
-                axpy(weight, &noise[(point - first) * draws..][..draws], &mut own);
+            let row = &innovations[place * (EARLIER + 1)..][..=EARLIER];
+            own.iter_mut()
+                .zip(&noise[place * draws..])
+                .for_each(|(own, z)| *own = row[EARLIER] * z);
+            let earlier = &given.get(place)[self.reads.span(place).len()..];
+            for (point, weight) in earlier.iter().zip(&row[EARLIER - earlier.len()..]) {
+                let other = &noise[(point - first) * draws..];
+                own.iter_mut().zip(other).for_each(|(own, z)| *own += weight * z);
             }
             noise[place * draws..][..draws].copy_from_slice(&own);
         }
