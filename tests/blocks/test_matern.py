@@ -105,10 +105,15 @@ def test_a_mesh_of_ours_follows_clusters_and_is_kriged_beyond_them():
     assert block.mesh is not None and len(block.mesh) < 8000
 
 
-@pytest.mark.parametrize(("reach", "noise"), [(0.2, 1.5), (0.4, 1.01)])
+@pytest.mark.parametrize(("reach", "noise"), [(0.2, 1.5), (0.38, 1.01), (0.09, 0.1)])
 def test_a_mesh_gives_way_to_sites_that_cost_less(reach, noise):
     points = np.indices((52, 50)).reshape(2, -1).T / [52, 50]
     assert assert_kriges(points, AROUND, reach, noise).mesh is None
+
+
+@pytest.mark.parametrize(("reach", "noise", "few"), [(0.45, 1.1, True), (0.45, 0.2, False)])
+def test_neighbours_grow_when_the_data_are_sharp(reach, noise, few):
+    assert (assert_kriges(square(1200), AROUND, reach, noise).neighbours < 20) == few
 
 
 def test_a_users_mesh_is_kriged_beyond_its_fine_part():

@@ -114,13 +114,13 @@ def test_a_users_own_triangles_work_and_pickle():
 
 
 def test_our_own_mesh_is_refined_to_the_range():
-    block, estimates = nl.matern(MANY, name="s"), {"s.sd": 1, "s.range": 0.15, "noise": 3}
+    block, estimates = nl.matern(MANY, name="s"), {"s.sd": 1, "s.range": 0.5, "noise": 2.5}
     finer = block.refined(estimates)
-    assert finer.n_latent > 2 * block.n_latent
+    assert finer.n_latent > 1.3 * block.n_latent and finer.mesh is not None
     assert finer.refined(estimates) is None and not finer.concerns(estimates)
-    assert block.refined(estimates | {"s.range": 0.6}) is None
-    assert block.refined(estimates | {"s.range": 0.6, "noise": 0.05}) is not None
-    assert block.refined(estimates | {"s.range.q97.5": 5}) is None
+    assert block.refined(estimates | {"s.range": 2}) is None
+    assert block.refined(estimates | {"s.range": 2, "noise": 0.05}) is not None
+    assert block.refined(estimates | {"s.range.q97.5": 20}) is None
 
 
 def test_a_space_time_field_starts_coarse_and_is_refined_or_flagged():

@@ -54,8 +54,8 @@ class Matern(BuiltIn):
     """Whether new points beyond the fine part of a mesh are kriged from it."""
     ours = False
     """Whether the choice of sites or a mesh is still ours."""
-    weak = False
-    """Whether a pilot fit has found that each site's rows say little."""
+    easy = False
+    """Whether its sites are taken to need few neighbours."""
     edge = 0.0
     """The longest edge that a mesh of ours was made for."""
     n_copies, linked = 1, False
@@ -77,6 +77,7 @@ class Matern(BuiltIn):
             raise ModelError(f"{self.term}: all the points are at one place. Give two or more.")
         if self.barrier is not None and self.mesh is not None:
             self.shares = self.barrier.shares(self.mesh)
+        self.easy = self.meshable and len(self.layout.sites) > resolution.WORTH_A_PILOT
         self._hold(self._first_edge() if self.ours else 0.0)
 
     def _survey(self) -> None:
@@ -97,7 +98,7 @@ class Matern(BuiltIn):
         self.levels = pd.RangeIndex(len(self.support.nodes), name=self.support.level)
         if self.ours and self.mesh is None:
             counts = self.support.nodes.for_core()[1]
-            self.neighbours = resolution.neighbours(counts, self.nu, self.n_copies, self.weak)
+            self.neighbours = resolution.neighbours(counts, self.nu, self.n_copies, self.easy)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -222,7 +223,7 @@ class Matern(BuiltIn):
 
     @property
     def refinable(self) -> bool:
-        return self.ours and (self.mesh is not None or self.anisotropy is not None)
+        return self.ours and (self.mesh is not None or self.easy or self.anisotropy is not None)
 
     def _reach(self, estimates: Mapping[str, float]) -> float:
         """The range for our own mesh: its median, or more if the data say little about it."""
@@ -238,9 +239,13 @@ class Matern(BuiltIn):
             turned = self.anisotropy.turned(values["ratio"], values["angle"])
             return self._changed(anisotropy=turned) if turned else None
         signal = values["sd"] * self.scale / (self.typical * estimates["noise"])
-        rows = self.n_rows / self.n_copies
-        edge = self.layout.edge(self._reach(estimates), signal, rows)
-        block = self._changed(weak=signal**2 * rows < resolution.WEAK * len(self.layout.sites))
+        reach, rows = self._reach(estimates), self.n_rows / self.n_copies
+        information = signal**2 * rows / len(self.layout.sites)
+        block = self._changed(easy=self.layout.is_easy(reach, information))
+        if self.mesh is None:
+            block._hold(0.0)
+            return None if block.easy else block
+        edge = self.layout.edge(reach, signal, rows)
         if edge < _WORTH_REFINING * self.edge:
             edge = block._affordable(edge)
         if edge >= _WORTH_REFINING * self.edge:
@@ -254,7 +259,7 @@ class Matern(BuiltIn):
         if self.barrier is not None:
             return max(edge, self.layout.edge_for(most, self.barrier))
         vertices = len(self.layout.lattice(edge))
-        if resolution.sites_are_cheaper(len(self.layout.sites), vertices, most, self.weak):
+        if resolution.sites_are_cheaper(len(self.layout.sites), vertices, most, self.easy):
             return 0.0
         return edge if vertices <= most else max(edge, self.layout.edge_for(most, None))
 

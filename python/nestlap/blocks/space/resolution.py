@@ -14,15 +14,19 @@ _EXACT, _ALWAYS_EXACT = 512, 128
 """The most sites that are held exactly: in a single field, and in each of many linked copies."""
 _NEIGHBOURS = {0.5: 16, 1.0: 20, 1.5: 32, 2.5: 56}
 """By smoothness, the neighbours that keep the worst posterior mean within about 0.1 sd."""
-_SMALL, _FEWER = 400, 0.6
-"""Fields with so few sites, or with weak data, need only this share of those neighbours."""
-WEAK = 1.0
-"""Data are weak if the variance of the field is below this many times that of a site's noise."""
+_SMALL, _SMALL_SHARE = 400, 0.6
+"""Fields with so few sites need only this share of those neighbours."""
+_EASY_SHARE = 0.63
+"""So do easy ones, whose range spans few sites. That halves the cost of a solve."""
+_EASY_RANGE, _EASY_RANGE_IF_WEAK = 5, 20
+"""The most spacings to an easy range, and the most if a site's noise outweighs the field."""
+WORTH_A_PILOT = 1000
+"""Beyond this many sites, a field is taken to be easy until a pilot fit says that it is not."""
 SMOOTHNESSES = tuple(_NEIGHBOURS)
 
 _SITES_FIRST, _SITES_FIRST_IN_PRODUCTS = 2500, 400
 """Up to this many sites, holding them costs less than a pilot fit on a mesh and a finer mesh."""
-_SITE_COST, _WEAK_SITE_COST = 4, 1.7
+_SITE_COST, _EASY_SITE_COST = 4, 1.7
 """A site costs about as much as this many vertices, since it has more neighbours."""
 _FIRST, _FEWEST, _MOST = 1600, 400, 250_000
 """Fine vertices: before the range is known, the fewest in a product, and the most."""
@@ -38,12 +42,13 @@ _STEPS = np.array([[1, 0], [0.5, np.sqrt(0.75)]])
 """The two steps that make up a lattice of equilateral triangles."""
 
 
-def neighbours(counts: list[int], nu: float, linked: int, weak: bool) -> int:
+def neighbours(counts: list[int], nu: float, linked: int, easy: bool) -> int:
     """The neighbours of a site, for copies with these numbers of sites. With all, it is exact."""
     largest, work = max(counts), linked * sum(count**3 for count in counts)
     if work <= _EXACT**3 or (len(counts) == 1 and largest <= _ALWAYS_EXACT):
         return largest
-    return round(_NEIGHBOURS[nu] * (_FEWER if weak or largest <= _SMALL else 1))
+    share = (_SMALL_SHARE if largest <= _SMALL else 1) * (_EASY_SHARE if easy else 1)
+    return round(_NEIGHBOURS[nu] * share)
 
 
 def sites_first(sites: int, copies: int) -> bool:
@@ -51,9 +56,10 @@ def sites_first(sites: int, copies: int) -> bool:
     return sites <= (_SITES_FIRST if copies == 1 else _SITES_FIRST_IN_PRODUCTS)
 
 
-def sites_are_cheaper(sites: int, vertices: int, most: int, weak: bool) -> bool:
+def sites_are_cheaper(sites: int, vertices: int, most: int, easy: bool) -> bool:
     """Whether a field should leave a mesh that needs `vertices`. It may pay twice the `most`."""
-    return (_WEAK_SITE_COST if weak else _SITE_COST) * sites < min(vertices, 2 * most)
+    cost = _EASY_SITE_COST if easy else _SITE_COST
+    return cost * sites < vertices and _SITE_COST * sites < 2 * most
 
 
 def vertex_budget(copies: int, linked: bool) -> tuple[int, int]:
@@ -99,6 +105,10 @@ class Layout:
         area = max(len(self.sites) * self.spacing**2, min(reach, self.extent / 2) ** 2)
         information = np.pi / 2 * (signal * reach) ** 2 * rows / area
         return float(reach / max(5 * (1 + information) ** 0.25, 7.5))
+
+    def is_easy(self, reach: float, information: float) -> bool:
+        """Whether few neighbours will do, given the field's variance over a site's noise's."""
+        return reach < self.spacing * (_EASY_RANGE_IF_WEAK if information < 1 else _EASY_RANGE)
 
     def lattice(self, edge: float) -> Floats:
         """The vertices of equilateral triangles near the sites. Empty space costs little."""
