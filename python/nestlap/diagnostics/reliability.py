@@ -37,6 +37,7 @@ _SCOPES = {
     "skew_normal": "a skew-normal with the posterior's first three moments",
     "profiles": "the product of the posterior's profiles",
     "adaptive": "the adaptive importance proposal",
+    "surrogate": "a tempered surrogate, fitted to its values and gradients",
     "variational": "the Gaussian that Pathfinder chose, mixed with a wide t",
     "reported": "the interpolated distribution that the fit reports",
 }

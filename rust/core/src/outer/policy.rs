@@ -46,3 +46,48 @@ pub(crate) mod modes {
     /// A distance that, on a log scale, no plausible hyperparameter is from its start.
     pub const FAR: f64 = 100.0;
 }
+
+/// The integration over `theta`.
+pub(crate) mod integration {
+    /// The most axes of a surrogate. Past this its regression alone takes seconds.
+    pub const MAX_SURROGATE_DIM: usize = 64;
+    /// The most times that a surrogate is fitted. Most posteriors take one to three.
+    pub const MAX_ROUNDS: usize = 8;
+    /// A round that leaves more than this share of the least misfit so far shows that more solves
+    /// will not help, since the posterior has interactions of three axes.
+    pub const STALLED: f64 = 0.7;
+    /// A normal score, and the share of the draws beyond it that shows a tail still growing. It is
+    /// fifteen times a Gaussian's.
+    pub const EDGE: (f64, f64) = (3.3, 0.015);
+    /// A mode with less than this share of the main one's mass moves no reported quantile.
+    pub const MINOR_MODE: f64 = 0.005;
+    /// A surrogate that is this far below a mode has lost it.
+    pub const LOST_HEIGHT: f64 = 1.0;
+    /// The effective sample sizes whose error an integration matches, for a costly model and for a
+    /// cheap one. They put a 97.5% point within about 0.05 and 0.035 sd of a Gaussian's.
+    pub const EFFECTIVE: (usize, usize) = (2500, 6000);
+    /// The work that a model may spend on a size between those.
+    pub const PRECISION_BUDGET: f64 = 5e8;
+    /// The work at which an integration gives up.
+    pub const SOLVE_BUDGET: f64 = 3e10;
+    /// When it does, a variance under this multiple of the one aimed at is still under 0.05 sd.
+    pub const USABLE_EXCESS: f64 = 6.0;
+    /// The default number of draws behind the outer k-hat.
+    pub const K_SAMPLES: usize = 200;
+    /// The fewest fresh solves that check a surrogate, which leave ten for the k-hat's tail.
+    pub const FEWEST_CHECKS: usize = 50;
+    /// The work that is spent on more than those, whether or not they are needed.
+    pub const CHECK_BUDGET: f64 = 1e7;
+    /// The draws of a k-hat are solved from the outside in, this many at a time.
+    pub const CONFIRMING: usize = 20;
+    /// Once a lattice's interpolant is this near so many solves, in root mean square, it stands in
+    /// for the draws within them. Errors of this size leave weights 99.5% efficient.
+    pub const CONFIRMED: f64 = 0.07;
+}
+
+/// The bands of the verdict. Each score is good below its first limit, and unreliable from its second.
+pub mod verdict {
+    /// A Pareto k-hat. Weights have a variance below the first, and past the second no practical
+    /// number of draws will do (Vehtari and others 2024).
+    pub const PARETO_K: (f64, f64) = (0.5, 0.7);
+}

@@ -118,6 +118,16 @@ impl<'a> Blend<'a> {
         )
     }
 
+    /// The place of a part, drawn by its weight.
+    pub fn pick(&self, rng: &mut Stream) -> usize {
+        let mut left = rng.random::<f64>() * self.total();
+        let reached = |part: &(f64, _)| {
+            left -= part.0;
+            left < 0.0
+        };
+        self.0.iter().position(reached).unwrap_or(0)
+    }
+
     fn total(&self) -> f64 {
         self.0.iter().map(|part| part.0).sum()
     }

@@ -4,6 +4,8 @@ use crate::Result;
 use crate::diagnostics::{Reason, Score, UNIFORM, psis};
 use crate::inner::laplace::Target;
 use crate::outer::integrate::lattice::Lattice;
+use crate::outer::policy::integration::{CONFIRMED, CONFIRMING};
+use crate::outer::policy::verdict::PARETO_K;
 use crate::outer::proposal::{Proposal, SkewNormal};
 use crate::posterior::Cloud;
 use crate::random::{Purpose, stream};
@@ -18,8 +20,8 @@ pub enum Scope {
     Gaussian,
     /// The same, with its skewness along each whitened axis.
     SkewNormal,
-    /// The product of the posterior's profiles along the whitened axes.
-    Profiles,
+    /// A surrogate fitted to values and gradients, tempered.
+    Surrogate,
     /// The mixture that the adaptive importance sample was drawn from.
     Adaptive,
     /// The interpolated distribution that the fit reports.
@@ -59,7 +61,7 @@ impl OuterK {
 
     /// Whether the shape is below one half, or does not matter.
     pub fn is_good(&self) -> bool {
-        self.k < 0.5 || self.is_uniform()
+        self.k < PARETO_K.0 || self.is_uniform()
     }
 
     /// This score if it is good, and otherwise the better of it and another.
@@ -101,13 +103,16 @@ pub(crate) fn score(
     let skews: Vec<f64> =
         (0..whitening.centre.len()).map(|j| white.expect(|z| z[j].powi(3))).collect();
     let solve = |points: &[Vec<f64>], proposal: &dyn Fn(&[f64]) -> f64, scope| {
-        let whole: Vec<_> = points.iter().map(|u| embed(u)).collect();
-        let outcomes = target.solve_draws(&whole)?;
-        let correction = |u: &[f64]| lattice.map_or(0.0, |lattice| lattice.correction(u));
-        let ratio = |k: usize| {
-            target.density(outcomes[k], &whole[k]) + correction(&whole[k]) - proposal(&points[k])
+        let values = match lattice {
+            Some(lattice) => confirmed(target, lattice, points)?,
+            None => {
+                let whole: Vec<_> = points.iter().map(|u| embed(u)).collect();
+                let outcomes = target.solve_draws(&whole)?;
+                outcomes.into_iter().zip(&whole).map(|(outcome, u)| target.density(outcome, u)).collect()
+            }
         };
-        OuterK::new(&(0..points.len()).map(ratio).collect::<Vec<_>>(), scope)
+        let ratios: Vec<f64> = values.iter().zip(points).map(|(value, u)| value - proposal(u)).collect();
+        OuterK::new(&ratios, scope)
     };
 
     let mut best: Option<OuterK> = None;
@@ -139,4 +144,24 @@ pub(crate) fn score(
     let Some(best) = best else { return Ok(Score::Declined(Reason::InternalInconsistency)) };
     let rescued = best.scope != Scope::Gaussian || !best.is_good();
     Ok(Score::Computed(OuterK { skew: rescued.then(|| crate::dense::reach(&skews)), ..best }))
+}
+
+/// The corrected log density at the points, less the lattice's top. They are solved from the
+/// lowest density up, as the interpolant is worst in the tails, until it is confirmed.
+fn confirmed(target: &Target<'_>, lattice: &Lattice<'_>, points: &[Vec<f64>]) -> Result<Vec<f64>> {
+    let mut values: Vec<f64> = points.iter().map(|u| lattice.interpolate(u)).collect();
+    let mut order: Vec<usize> = (0..points.len()).collect();
+    order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
+    for batch in order.chunks(CONFIRMING) {
+        let chosen: Vec<_> = batch.iter().map(|&k| points[k].clone()).collect();
+        let mut squares = 0.0;
+        for (&k, outcome) in batch.iter().zip(target.solve_draws(&chosen)?) {
+            let solved = target.density(outcome, &points[k]) + lattice.correction(&points[k]) - lattice.top;
+            squares += (solved - std::mem::replace(&mut values[k], solved)).powi(2);
+        }
+        if squares < CONFIRMED.powi(2) * batch.len() as f64 {
+            break;
+        }
+    }
+    Ok(values)
 }

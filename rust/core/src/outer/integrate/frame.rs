@@ -6,7 +6,7 @@
 
 use super::profile::Profile;
 use crate::curve::Curve;
-use crate::dense::{difference, dot, reach};
+use crate::dense::{difference, reach};
 use crate::inner::laplace::Target;
 use crate::inner::laplace::{Expansion, Outcome, SecondOrder, Solver};
 use crate::outer::modes::climb::{improper, visit};
@@ -22,6 +22,8 @@ const DEPTH: f64 = 8.0;
 const SMOOTH: f64 = 0.3;
 /// A correction that changes by less than this over the walks cannot be far from their sum.
 const SLIGHT: f64 = 0.3;
+/// The distance in `u` over which a measured error keeps its slope.
+const TILT_REACH: f64 = 1.0;
 
 /// A point of a walk. Values are relative to the centre's.
 #[derive(Clone, Copy)]
@@ -241,7 +243,7 @@ impl Frame {
 
     /// The change in the correction and the tilt from the centre along one axis.
     fn along(&self, j: usize, z: f64) -> f64 {
-        self.corrections[j].at(z) + z * dot(&self.tilt.0, self.whitening.root.col_as_slice(j))
+        self.corrections[j].at(z) + self.tilt_at(&self.whitening.along(j, z)) - self.tilt_at(&self.whitening.centre)
     }
 
     /// What is added to the plain log density at `u`, where the solver has just converged.
@@ -254,11 +256,16 @@ impl Frame {
 
     /// The correction at the centre, and the tilt.
     pub fn level(&self, u: &[f64]) -> f64 {
-        dot(&self.tilt.0, &difference(u, &self.tilt.1))
-            + if self.corrected { self.second.value } else { 0.0 }
+        self.tilt_at(u) + if self.corrected { self.second.value } else { 0.0 }
     }
 
-    /// The same from the curves.
+    /// The tilt levels off far from where it was measured, so it cannot make a tail improper.
+    fn tilt_at(&self, u: &[f64]) -> f64 {
+        let steps = u.iter().zip(&self.tilt.1).map(|(u, origin)| (u - origin).clamp(-TILT_REACH, TILT_REACH));
+        self.tilt.0.iter().zip(steps).map(|(slope, step)| slope * step).sum()
+    }
+
+    /// What is added to the plain log density at `u`, from the curves along the axes and no solve.
     pub fn correction(&self, u: &[f64]) -> f64 {
         let curves: f64 = self
             .corrections
@@ -267,6 +274,19 @@ impl Frame {
             .map(|(curve, z)| curve.at(z))
             .sum();
         curves + self.level(u)
+    }
+
+    /// The gradient of [`correction`](Self::correction).
+    pub fn correction_slope(&self, u: &[f64]) -> Vec<f64> {
+        let slope = |(j, sd): (usize, f64)| {
+            let [below, above] = [-0.05, 0.05].map(|step| {
+                let mut beside = u.to_vec();
+                beside[j] += step * sd;
+                self.correction(&beside)
+            });
+            (above - below) / (0.1 * sd)
+        };
+        self.whitening.sds().into_iter().enumerate().map(slope).collect()
     }
 
     /// The outcome at `u`, and the correction there.

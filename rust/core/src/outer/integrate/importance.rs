@@ -1,25 +1,22 @@
-//! Integration over many hyperparameters, by importance sampling from the frames' profiles.
+//! Integration over many hyperparameters, by importance sampling: from a surrogate if one fits, and
+//! otherwise from an adaptive mixture.
 
 use super::cells::{Grid, check_solves};
 use super::frame::Frame;
 use crate::Result;
-use crate::dense::{Cholesky, axpy, difference, dot};
+use crate::dense::{difference, dot};
 use crate::diagnostics::psis;
 use crate::inner::laplace::Outcome;
 use crate::inner::laplace::Target;
 use crate::outer::check::pareto_k::{OuterK, Scope};
+use crate::outer::policy::integration::{EFFECTIVE, K_SAMPLES, PRECISION_BUDGET, SOLVE_BUDGET};
+use crate::outer::policy::verdict::PARETO_K;
 use crate::outer::proposal::{Blend, Proposal, StudentT};
 use crate::outer::whitening::Whitening;
 use crate::posterior::Cloud;
-use crate::random::{Purpose, hypercube, scores, stream};
+use crate::random::{Purpose, stream};
 use crate::special::log_sum_exp;
-use faer::Mat;
 
-/// If a quadratic leaves a smaller sd than this in the log ratios, it stands in for more solves.
-/// A model that can afford thousands of solves asks for less.
-const EXPLAINED: f64 = 0.2;
-/// The size of the cloud that such a quadratic reweights.
-const CLOUD: usize = 16_000;
 /// The variance of the kernel that picks out a patch, per whitened axis.
 const BANDWIDTH: f64 = 0.25;
 
@@ -31,34 +28,16 @@ pub(crate) struct Sample {
     pub k: OuterK,
 }
 
-/// The terms of a quadratic in normal scores.
-fn features(quantiles: &[f64]) -> Vec<f64> {
-    let t = scores(quantiles);
-    let products =
-        (0..t.len()).flat_map(|j| (0..=j).map(move |k| (j, k))).map(|(j, k)| t[j] * t[k]);
-    [1.0].into_iter().chain(t.iter().copied()).chain(products).collect()
-}
-
-/// Least-squares coefficients, and the residuals.
-fn regress(rows: &[Vec<f64>], y: &[f64]) -> Option<(Vec<f64>, Vec<f64>)> {
-    let design = Mat::from_fn(rows.len(), rows[0].len(), |i, j| rows[i][j]);
-    let mut moment = vec![0.0; design.ncols()];
-    rows.iter().zip(y).for_each(|(row, y)| axpy(*y, row, &mut moment));
-    let coefficients = Cholesky::new((design.transpose() * &design).as_ref())?.solve(&moment);
-    let residuals = rows.iter().zip(y).map(|(row, y)| y - dot(row, &coefficients)).collect();
-    Some((coefficients, residuals))
-}
-
 pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
-    let (d, mut rng) = (target.dim(), stream(target.control.seed, Purpose::Importance, 0));
-    let terms = (d + 1) * (d + 2) / 2;
-    let first = target.control.k_samples.max(200).max(4 * terms.min(500));
-    let base = Blend::of_frames(frames);
-    let quantiles = hypercube(&mut rng, first, d);
-    let mut points = match frames {
-        [frame] => quantiles.iter().map(|p| frame.point(p)).collect(),
-        _ => base.draw(&mut rng, first),
-    };
+    super::surrogate::sample(target, frames)?.map_or_else(|| adaptive(target, frames), Ok)
+}
+
+/// Solves at every draw, and so needs no smooth density: it serves beside a cliff, and for modes
+/// that are far apart.
+fn adaptive(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
+    let mut rng = stream(target.control.seed, Purpose::Importance, 0);
+    let (first, base) = (target.control.k_samples.max(K_SAMPLES), Blend::of_frames(frames));
+    let mut points = base.draw(&mut rng, first);
     let solve = |points: &[Vec<f64>]| {
         target.each_draw(points, |solver, u| frames[0].solve(target, solver, u))
     };
@@ -70,43 +49,12 @@ pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
             };
             points.iter().zip(outcomes).map(ratio).collect()
         };
-    let finish = |points: &[Vec<f64>],
-                  solved: Vec<(Outcome, f64)>,
-                  log_ratios: &[f64],
-                  cloud,
-                  k| {
-        let theta = points.iter().map(|u| target.space.theta(u)).collect();
-        let (grid, total) =
-            Grid::new(target, theta, solved.into_iter().map(|cell| cell.0).collect(), log_ratios)?;
-        Ok(Sample { grid, cloud, log_evidence: total - (points.len() as f64).ln(), k })
-    };
 
     let mut log_ratios = ratios(&points, &outcomes, &base);
-    if frames.len() == 1 && 4 * terms <= first && log_ratios.iter().all(|ratio| ratio.is_finite()) {
-        let explained =
-            if target.affordable(1e9, 0, 5000) < 5000 { EXPLAINED } else { 0.3 * EXPLAINED };
-        let rows: Vec<_> = quantiles.iter().map(|p| features(p)).collect();
-        if let Some((coefficients, residuals)) = regress(&rows, &log_ratios) {
-            let k = OuterK::new(&log_ratios, Scope::Profiles)?
-                .or(|| OuterK::new(&residuals, Scope::Reported))?;
-            if k.is_good()
-                && dot(&residuals, &residuals) < explained.powi(2) * (first - terms) as f64
-            {
-                let dense = hypercube(&mut rng, CLOUD, d);
-                let log_weights: Vec<f64> =
-                    dense.iter().map(|p| dot(&features(p), &coefficients)).collect();
-                let cloud = Cloud::from_log_weights(
-                    dense.iter().map(|p| frames[0].point(p)).collect(),
-                    &log_weights,
-                );
-                return finish(&points, outcomes, &log_ratios, cloud, k);
-            }
-        }
-    }
 
     // Each round adds t distributions fitted to all draws so far, and weights every draw by the whole mixture.
-    let wanted = target.affordable(2e8, target.affordable(5e9, 1200, 3000), 6000) as f64;
-    let limit = target.affordable(3e10, 4000, 60_000);
+    let wanted = target.affordable(PRECISION_BUDGET, EFFECTIVE.0, EFFECTIVE.1) as f64;
+    let limit = target.affordable(SOLVE_BUDGET, 2 * EFFECTIVE.0, 5 * EFFECTIVE.1);
     let mut learned: Vec<(f64, StudentT)> = Vec::new();
     loop {
         let theta: Vec<_> = points.iter().map(|u| target.space.theta(u)).collect();
@@ -116,7 +64,7 @@ pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
         let k = OuterK::new(&log_ratios, Scope::Adaptive)?;
         let enough = if k.is_good() {
             wanted
-        } else if k.k < 0.7 {
+        } else if k.k < PARETO_K.1 {
             3.0 * wanted
         } else {
             f64::INFINITY
@@ -124,7 +72,9 @@ pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
         if smoothed.is_ess >= enough || points.len() >= limit {
             let total = log_sum_exp(&log_ratios);
             let log_weights: Vec<f64> = smoothed.log_weights.iter().map(|w| w + total).collect();
-            return finish(&points, outcomes, &log_weights, cloud, k);
+            let outcomes = outcomes.into_iter().map(|cell| cell.0).collect();
+            let grid = Grid::new(target, theta, outcomes, &log_weights)?.0;
+            return Ok(Sample { grid, cloud, log_evidence: total - (points.len() as f64).ln(), k });
         }
         let fitted = patches(&cloud, smoothed.is_ess)
             .unwrap_or_else(|| vec![(1.0, frames[0].whitening.clone())]);

@@ -33,7 +33,8 @@ pub(crate) struct Lattice<'a> {
     frames: &'a [Frame],
     steps: Vec<f64>,
     cells: BTreeMap<Key, Cell>,
-    top: f64,
+    /// The highest cell's value.
+    pub top: f64,
 }
 
 fn moved(mut key: Key, j: usize, by: i32) -> Key {

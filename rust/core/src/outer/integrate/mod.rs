@@ -7,3 +7,4 @@ mod importance;
 pub(super) mod lattice;
 pub(super) mod nested;
 mod profile;
+mod surrogate;

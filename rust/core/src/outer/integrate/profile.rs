@@ -31,6 +31,11 @@ impl Profile {
         Self { curve, low, bin, below, log_mass: top + (total * bin).ln() }
     }
 
+    /// The solved places along the axis, each with its log density.
+    pub fn knots(&self) -> &[(f64, f64)] {
+        &self.curve.knots
+    }
+
     pub fn quantile(&self, p: f64) -> f64 {
         let k = self.below[1..BINS].partition_point(|&mass| mass < p);
         self.low + self.bin * (k as f64 + (p - self.below[k]) / (self.below[k + 1] - self.below[k]))
