@@ -8,6 +8,8 @@ from scipy import sparse
 from nestlap._types import Floats
 
 __version__: str
+BANDS: dict[str, tuple[float, float]]
+TARGET_ESS: float
 
 # Handles
 
@@ -177,7 +179,7 @@ def chain_summaries(draws: Floats) -> list[list[float]]: ...
 
 # Models and fits
 
-_Job: TypeAlias = tuple[object, int, Callable[[int, int], None] | None]
+_Job: TypeAlias = tuple[object, int, Callable[..., None] | None]
 
 class Model:
     def __init__(
@@ -205,6 +207,7 @@ def heavy_tails(
 def nested_laplace(
     model: Model, grid: int | Floats | None, mend: bool, job: _Job
 ) -> dict[str, Any]: ...
+def auto(model: Model, job: _Job) -> dict[str, Any]: ...
 def ep(model: Model, job: _Job) -> dict[str, Any]: ...
 def laplace(model: Model, theta: Floats | None, job: _Job) -> dict[str, Any]: ...
 

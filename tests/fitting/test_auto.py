@@ -19,7 +19,7 @@ def test_a_reliable_fit_stays_on_the_grid(case):
 
 def test_toenail_escalates():
     fit = nl.fit(ref.toenail())
-    assert fit.mode == "exact" and "moves a posterior mean" in fit.selection_reason
+    assert fit.mode == "ep" and "moves a posterior mean" in fit.selection_reason
     assert fit.diagnostics().reliability.startswith("reliable")
     ref.assert_exact(fit, "toenail")
 

@@ -11,6 +11,7 @@ from nestlap.diagnostics.importance import as_floats
 from nestlap.errors import ModelError
 
 COLUMNS = pd.Index(["mean", "sd", "mcse_mean", "ess_bulk", "ess_tail", "rhat"])
+RHAT_BANDS, ESS_BANDS = _core.BANDS["rhat"], _core.BANDS["ess"]
 _FEWEST_DRAWS = 6
 
 
@@ -66,7 +67,9 @@ class Verdict:
         return "\n- ".join([heading, *self.reasons])
 
 
-def check_diagnostics(fit: Any, *, max_rhat: float = 1.01, min_ess: float = 400) -> Verdict:
+def check_diagnostics(
+    fit: Any, *, max_rhat: float = RHAT_BANDS[0], min_ess: float = ESS_BANDS[0]
+) -> Verdict:
     """Pass or fail a fit, with reasons.
 
     A sampled fit (or an array of draws) passes when no R-hat is above `max_rhat`, no bulk or tail

@@ -32,6 +32,13 @@ class Grid(Saved):
     upper: Floats
 
     @property
+    def unconverged_share(self) -> float:
+        """The share of the density in cells whose solves stopped short of a mode."""
+        logs = np.nan_to_num(self.log_marginal, nan=-np.inf, neginf=-np.inf)
+        density = np.exp(logs - logs.max(initial=-np.inf))
+        return float(density[~self.converged].sum() / density.sum()) if len(logs) else 0.0
+
+    @property
     def is_adaptive(self) -> bool:
         """Whether the cells were placed around the posterior's modes."""
         return self.method in ("lattice", "importance")

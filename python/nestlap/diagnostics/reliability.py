@@ -2,20 +2,31 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import inf, isnan, nan
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
 
+from nestlap import _core
 from nestlap._types import Floats
 from nestlap.diagnostics.grid import Edge, Grid, describe, edges
 from nestlap.diagnostics.report import Finding, Report
 from nestlap.diagnostics.status import ConvergenceStatus, convergence_status
 
-K_BANDS = (0.5, 0.7)
-SKEW_BANDS = (0.5, 1.0)
-BIAS_BANDS = (0.1, 0.25)
-SD_BANDS = (0.15, 0.3)
+K_BANDS, SKEW_BANDS = _core.BANDS["pareto_k"], _core.BANDS["skew"]
+BIAS_BANDS, SD_BANDS = _core.BANDS["bias"], _core.BANDS["sd_error"]
+
+SHORTFALLS = {
+    "outer_k": "The tails of theta may be wrong: the outer k-hat is {:.2f}",
+    "bias": "The approximation moves a posterior mean by about {:.2f} sds",
+    "sd_error": "The approximation changes an sd by about {:.0%}",
+    "quantile_error": "A quantile may be off by {:.2f} sd",
+    "skew": "The latent posterior is far from Gaussian: its skewness is {:.2f}",
+    "field_skew": "An effect has a skewness of {:.2f}",
+    "inner_k": "The Gaussian misses a tail: the inner k-hat is {:.2f}",
+    "contested": "Outliers pull {:,.0f} of the effects two ways, which one Gaussian misses",
+}
+"""What each of the core's scores says when it is past its limit."""
 
 _EXACT = 'fit with mode="exact", which has no Laplace error'
 _ADAPTIVE = 'fit with mode="nested_laplace" and grid="auto"'
@@ -62,6 +73,7 @@ def _outer(outer: Mapping[str, Any] | str) -> dict[str, Any]:
         "pareto_k": outer["k"],
         "pareto_k_band": "good" if outer["uniform"] else band(outer["k"], K_BANDS) or "ok",
         "pareto_k_is_ess": outer["ess"],
+        "pareto_k_draws": outer["draws"],
         "pareto_k_uniform": outer["uniform"],
         "outer_skew_max": nan if outer["skew"] is None else outer["skew"],
         "scope": f"the Laplace marginal of theta against {_SCOPES[outer['scope']]}",
@@ -120,7 +132,7 @@ def _outer_findings(r: Report, grid: Grid, ends: Sequence[Edge]) -> Iterator[Fin
         asked = r.pareto_k_declined in ("not_requested", "draws_too_few")
         yield Finding("outer", None, text, "fit with the default Control" if asked else remedy)
     elif r.pareto_k_band in ("ok", "unreliable"):
-        text = f"The tails of theta may be wrong: the outer k-hat is {r.pareto_k:.2f}"
+        text = SHORTFALLS["outer_k"].format(r.pareto_k)
         yield Finding("outer", r.pareto_k_band, text, remedy, "pareto_k")
     if r.outer_regime not in ("spread", None):
         severity = "unreliable" if r.outer_regime == "collapsed_edge" else "ok"
@@ -129,7 +141,7 @@ def _outer_findings(r: Report, grid: Grid, ends: Sequence[Edge]) -> Iterator[Fin
         severity = "unreliable" if any(end.is_railed for end in cut) else "ok"
         text = f"The grid cuts the posterior off at {', '.join(map(str, cut))}"
         yield Finding("outer", severity, text, remedy)
-    if r.n_unconverged:
+    if grid.unconverged_share > _core.BANDS["unconverged"][0]:
         text = f"{r.n_unconverged} cells of little weight did not converge and were left out"
         yield Finding("outer", "ok", text, "raise max_iter in the Control")
 
@@ -140,20 +152,19 @@ def _inner_findings(r: Report) -> Iterator[Finding]:
         asked = r.inner_skew_declined in ("not_requested", "no_probe_indices")
         yield Finding("inner", None, text, "fit with the default Control" if asked else _EXACT)
     if r.inner_skew_band in ("ok", "unreliable"):
-        text = f"The latent posterior is far from Gaussian: its skewness is {r.inner_skew_max:.2f}"
+        text = SHORTFALLS["skew"].format(r.inner_skew_max)
         yield Finding("inner", r.inner_skew_band, text, _EXACT)
     if r.n_contested:
-        text = f"Outliers pull {r.n_contested:,} of the effects two ways, which one Gaussian misses"
+        text = SHORTFALLS["contested"].format(r.n_contested)
         yield Finding("inner", "ok", text, _EXACT)
     if r.inner_pareto_k_band in ("ok", "unreliable"):
-        text = f"The Gaussian misses a tail: the inner k-hat is {r.inner_pareto_k:.2f}"
+        text = SHORTFALLS["inner_k"].format(r.inner_pareto_k)
         yield Finding("inner", r.inner_pareto_k_band, text, _EXACT, "inner_pareto_k")
     if r.laplace_bias_band in ("ok", "unreliable"):
-        size = f"about {r.laplace_bias:.2f}" if r.laplace_bias < inf else "any number of"
-        text = f"The Laplace approximation moves a posterior mean by {size} sds"
+        text = SHORTFALLS["bias"].format(r.laplace_bias).replace("about inf", "any number of")
         yield Finding("inner", r.laplace_bias_band, text, _EXACT)
     elif (severity := band(r.laplace_sd_error, SD_BANDS)) in ("ok", "unreliable"):
-        text = f"The Laplace approximation changes an sd by about {r.laplace_sd_error:.0%}"
+        text = SHORTFALLS["sd_error"].format(r.laplace_sd_error)
         yield Finding("inner", severity, text, _EXACT)
 
 
@@ -184,6 +195,9 @@ def assess(
     fields = describe(grid, ends, names) | _outer(scores["outer"]) | _inner(scores["inner"])
     r = Report(**fields, **_bias(scores["bias"]), field_skew_max=scores["field_skew"])
     findings = [*(_outer_findings(r, grid, ends) if names else ()), *_inner_findings(r)]
+    if scores.get("timed_out") == "modes":
+        text = "The time limit passed before the search for the modes of theta had ended"
+        findings.insert(0, Finding("outer", "unreliable", text, "raise time_limit in the Control"))
     findings += _model_findings(concerns)
     outer = "uniform weights" if r.pareto_k_uniform else f"{r.pareto_k:.2f}"
     parts = [f"outer k-hat {outer}"] if r.pareto_k_band else []
@@ -201,7 +215,7 @@ def status(report: Report, k_samples: int) -> ConvergenceStatus:
     nothing_varies = report.pareto_k_declined == "no_varying_axis" and report.n_grid == 1
     shapes = [report.pareto_k] if not (report.pareto_k_uniform or nothing_varies) else []
     shapes += [] if report.inner_pareto_k_uniform else [report.inner_pareto_k]
-    target = max(k_samples, 2) / 2
+    target = max(min(k_samples, report.pareto_k_draws or k_samples), 2) / 2
     unscored = 2 * target if nothing_varies else 0.5 * target
     found = convergence_status(
         ess_best=unscored if isnan(report.pareto_k_is_ess) else report.pareto_k_is_ess,

@@ -48,6 +48,7 @@ class Report:
     pareto_k_declined: str | None = None
     pareto_k_declined_note: str | None = None
     pareto_k_is_ess: float = nan
+    pareto_k_draws: int = 0
     pareto_k_uniform: bool | None = None
     outer_skew_max: float = nan
 

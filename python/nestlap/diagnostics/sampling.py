@@ -8,13 +8,20 @@ from math import nan, prod
 import numpy as np
 import pandas as pd
 
+from nestlap import _core
 from nestlap._records import Saved
 from nestlap._types import Bools, Floats, Ints
-from nestlap.diagnostics.chains import COLUMNS, chain_faults, mcmc_diagnostics
+from nestlap.diagnostics.chains import (
+    COLUMNS,
+    ESS_BANDS,
+    RHAT_BANDS,
+    chain_faults,
+    mcmc_diagnostics,
+)
 from nestlap.diagnostics.report import Finding, Report
 from nestlap.diagnostics.status import ConvergenceStatus, convergence_status
 
-TARGET_ESS = 1000
+TARGET_ESS = int(_core.TARGET_ESS)
 _FAILED_SHARE = 0.002
 """The share of moves whose solves may fail before the region that they lead to matters."""
 _ENDINGS = {
@@ -86,8 +93,8 @@ def _least_ess(run: Run, table: pd.DataFrame) -> float:
 
 
 def _findings(run: Run, table: pd.DataFrame, more: str) -> Iterator[Finding]:
-    severity = "unreliable" if chain_faults(table, 1.05, 100) else "ok"
-    faults = chain_faults(table, 1.01, 400)
+    severity = "unreliable" if chain_faults(table, RHAT_BANDS[1], ESS_BANDS[1]) else "ok"
+    faults = chain_faults(table, RHAT_BANDS[0], ESS_BANDS[0])
     if 0 < (ess := _least_ess(run, table)) < TARGET_ESS:
         more += f", to about {np.ceil(TARGET_ESS / ess):.0f} times as many draws"
     for fault in faults:
@@ -133,6 +140,6 @@ def chain_status(run: Run, table: pd.DataFrame, flat: bool) -> ConvergenceStatus
         ess_all_target=TARGET_ESS,
         n_draws=run.n_draws,
         slope=1.0 if ess >= 100 else None,
-        budget_exhausted=run.stopped == "budget",
+        budget_exhausted=run.stopped in ("budget", "time_limit"),
         fixed_mode=run.stopped == "requested",
     )

@@ -1,75 +1,67 @@
-"""The default mode: nested Laplace, and the cheapest remedy when it cannot be trusted."""
+"""The default mode. The core chooses the method, and this says why."""
 
-from collections.abc import Mapping
-from math import log10
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeAlias
 
-from nestlap.control import Control, settings
-from nestlap.diagnostics.report import Report
+from nestlap import _core
+from nestlap.control import STAGES, Control, Length, job, settings
+from nestlap.diagnostics.reliability import SHORTFALLS
 from nestlap.fitted import Fit
-from nestlap.fitting.approximate import integrate
-from nestlap.fitting.exact import exact
-from nestlap.fitting.marginal import imh, nuts
+from nestlap.fitting.budget import announced, warn
 from nestlap.fitting.refine import fitting
 from nestlap.model import Model
 
-_INDEPENDENT = 5
-"""The most hyperparameters for which independent proposals are accepted often enough."""
-_SMALL = 20_000
-"""Up to this many rows and effects, sampling is affordable, and a slight doubt is worth it."""
+Attempt: TypeAlias = tuple[str, Sequence[tuple[str, float]], str | None]
+"""A stage that was not accepted, the scores against it, and the error that ended it."""
 
 
 @fitting
 def auto(model: Model, *, seed: int = 0, control: Control | None = None) -> Fit:
-    """Nested Laplace if it can be trusted, mended by a tilt if that will do, and else sampled."""
+    """Nested Laplace if it can be trusted, else expectation propagation, else sampling.
+
+    Ctrl-C during one of the slower methods returns the best fit so far, with its own verdict.
+    """
     control = settings(control)
-    fit = integrate(model, None, True, seed, control)
-    report, scores = fit.assess(), fit.scores or {}
-    size = sum(len(arm.observed) for arm in model.arms) + sum(b.n_latent for b in model.blocks)
-    if doubts := _faults(report, scores["outer"]) or (_doubts(report) if size <= _SMALL else []):
-        # With a Gaussian likelihood the Laplace step is exact, and only theta needs sampling.
-        over_theta = imh if len(model.theta_names) <= _INDEPENDENT else nuts
-        remedy = over_theta if scores["bias"]["size"] == 0 == report.laplace_bias else exact
-        fit = remedy(model, seed=seed, control=control)
-        reason = f"{fit.mode} sampling, because nested Laplace fell short. {'. '.join(doubts)}."
-    elif report.laplace_bias_removed > 0:
-        reason = (
-            f"nested Laplace, with a measured bias of {report.laplace_bias_removed:.2f} sd taken "
-            "out by tilting its weights."
-        )
-    elif report.findings:
-        reason = "nested Laplace, because nothing in its verdict is worth a slower method."
-    else:
-        reason = "nested Laplace, because no diagnostic asks for more."
-    fit.selection_reason = reason
-    return fit
+    with job(control, seed, "auto") as work:
+        found = model.run(lambda core: _core.auto(core, work))
+    length = Length(None, None, 4) if found["chosen"] == "exact" else None
+    fit = Fit.from_core(model, found["chosen"], seed, control, found, length)
+    fit.selection_reason = _reason(fit, found["attempts"])
+    if _is_fallback(fit, found["attempts"]):
+        warn(f"This fit is {fit.selection_reason} See fit.diagnostics().")
+    return announced(fit)
 
 
-def _faults(report: Report, outer: Mapping[str, Any] | str) -> list[str]:
-    """What the verdict has against a fit, less any k-hat that is usable at its number of draws."""
-    draws = 0 if isinstance(outer, str) else outer["draws"]
-    usable = {
-        "pareto_k": report.pareto_k < min(1 - 1 / log10(max(draws, 2)), 0.7),
-        "inner_pareto_k": report.inner_pareto_k_band == "ok",
-    }
-    return [
-        finding.text
-        for finding in report.findings
-        if finding.band and finding.layer != "model" and not usable.get(finding.score)
-    ]
+def _stage(fit: Fit) -> str:
+    return "sampling" if fit.run else "ep" if fit.mode == "ep" else "laplace"
 
 
-def _doubts(report: Report) -> list[str]:
-    """Usable scores that still put a tenth of an sd at risk."""
-    limits = [
-        (report.laplace_bias, 0.08, "A posterior mean may be off by {:.2f} sd"),
-        (
-            report.laplace_bias + 2 * report.laplace_sd_error,
-            0.15,
-            "A quantile may be off by {:.2f} sd",
-        ),
-        (report.inner_skew_max, 0.35, "A coefficient has a skewness of {:.2f}"),
-        (report.field_skew_max, 0.7, "An effect has a skewness of {:.2f}"),
-    ]
-    tails = [f.text for f in report.findings if f.score == "inner_pareto_k"]
-    return tails + [text.format(value) for value, limit, text in limits if value > limit]
+def _is_fallback(fit: Fit, attempts: Sequence[Attempt]) -> bool:
+    """Whether the fit is one that fell short, as nothing after it did better."""
+    return any(stage == _stage(fit) for stage, _, _ in attempts)
+
+
+def _told(attempt: Attempt) -> str:
+    """What became of an attempt, in sentences."""
+    stage, scores, failure = attempt
+    if failure:
+        return f"{STAGES[stage]} ended early: {failure.rstrip('.')}."
+    faults = (SHORTFALLS[check].format(value) for check, value in scores)
+    return f"{STAGES[stage]} fell short. {'. '.join(faults)}."
+
+
+def _reason(fit: Fit, attempts: Sequence[Attempt]) -> str:
+    name = f"{fit.mode} sampling" if fit.run else STAGES[_stage(fit)]
+    if fit.scores and fit.scores.get("timed_out"):
+        return "one Gaussian, because the time limit passed before theta was integrated."
+    if attempts:
+        first, *rest = map(_told, attempts)
+        link = "the best that was reached:" if _is_fallback(fit, attempts) else "because"
+        return " ".join([f"{name}, {link} {first}", *(text[0].upper() + text[1:] for text in rest)])
+    report = fit.assess()
+    if report.laplace_bias_removed > 0:
+        size = f"{report.laplace_bias_removed:.2f} sd"
+        return f"{name}, with a measured bias of {size} taken out by tilting its weights."
+    if report.findings:
+        return f"{name}, because nothing in its verdict is worth a slower method."
+    return f"{name}, because no diagnostic asks for more."

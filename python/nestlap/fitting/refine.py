@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from nestlap.control import settings
+from nestlap.control import deadline, settings, time_left
 from nestlap.errors import FitError, ModelError
 from nestlap.fitted import MODES, Fit
 from nestlap.fitting.pilot import Pilot, estimates_of
@@ -17,6 +17,8 @@ _ROUNDS = 12
 """Enough for a basis to double from its first size to its largest, and to adapt on the way."""
 _BETTER, _CLEARLY_BETTER = 1.0, 3.0
 """The gains in log evidence for which a rival replaces a block, and for which it is reported."""
+_FITTING_SHARE = 0.5
+"""The share of a time limit that must be left for a revised model to be fitted."""
 _QUICK_MODES = ("auto", "laplace", "nested_laplace", "ep")
 """These cost little more than a pilot, and can stand in for it where a revision is rare."""
 
@@ -64,9 +66,27 @@ def _settled(pilot: Pilot) -> Pilot:
         revised = (new for revise in _REVISIONS if (new := revise(pilot)) is not pilot)
         if (better := next(revised, None)) is None:
             break
+        if time_left() < _FITTING_SHARE * (pilot.control.time_limit or 0):
+            pilot.objections.append("The time limit left no time to refine a block that needs it.")
+            break
         pilot = better
         pilot.objections.clear()
     return pilot
+
+
+def _revised_fit(function: Callable[..., Fit], model: Model, options: dict[str, Any]) -> Fit:
+    """The fit of the settled model, with what is still held against that model."""
+    free = options.get("theta") is None and isinstance(options.get("grid", "auto"), str)
+    rare = not any(block.refinable for block in model.blocks)
+    quick = function.__name__ in _QUICK_MODES and free and rare
+    fit = function(model, **options) if quick else None
+    pilot = _settled(Pilot(model, settings(options.get("control")), fit))
+    if fit is None or pilot.model is not model:
+        fit = function(pilot.model, **options)
+    estimates = estimates_of(fit.model, fit.parameters[len(fit.model.coef_names) :])
+    concerns = [text for block in fit.model.blocks for text in block.concerns(estimates)]
+    fit.concerns = [*fit.concerns, *concerns, *pilot.objections]
+    return fit
 
 
 def fitting(function: Mode) -> Mode:
@@ -81,19 +101,9 @@ def fitting(function: Mode) -> Mode:
         if not isinstance(model, Model):
             kind = type(model).__name__
             raise ModelError(f"Expected an nl.Model, not {kind}; nl.fit also takes a formula.")
-        control, fit = settings(options.get("control")), None
-        model = widened(model, control)
-        free = options.get("theta") is None and isinstance(options.get("grid", "auto"), str)
-        rare = not any(block.refinable for block in model.blocks)
-        if function.__name__ in _QUICK_MODES and free and rare:
-            fit = function(model, **options)
-        pilot = _settled(Pilot(model, control, fit))
-        if fit is None or pilot.model is not model:
-            fit = function(pilot.model, **options)
-        estimates = estimates_of(fit.model, fit.parameters[len(fit.model.coef_names) :])
-        concerns = [text for block in fit.model.blocks for text in block.concerns(estimates)]
-        fit.concerns = [*fit.concerns, *concerns, *pilot.objections]
-        return fit
+        control = settings(options.get("control"))
+        with deadline(control.time_limit):
+            return _revised_fit(function, widened(model, control), options)
 
     MODES[function.__name__] = run
     return cast(Mode, run)

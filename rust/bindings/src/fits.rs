@@ -133,7 +133,7 @@ pub fn fit_dict<'py>(py: Python<'py>, model: &Model, fit: Fit) -> PyResult<Dict<
             lower: model.0.axes().iter().map(|axis| axis.lower).collect::<Vec<_>>().into_pyarray(py),
             upper: model.0.axes().iter().map(|axis| axis.upper).collect::<Vec<_>>().into_pyarray(py),
         }),
-        scores: dict!(py, { outer: outer, inner: inner, bias: bias, field_skew: fit.field_skew }),
+        scores: dict!(py, { outer: outer, inner: inner, bias: bias, field_skew: fit.field_skew, timed_out: fit.timed_out.map(snake) }),
     }))
 }
 

@@ -2,6 +2,8 @@
 
 mod arrays;
 
+mod auto;
+
 mod blocks;
 
 mod convert;
@@ -38,6 +40,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     handles::register(module)?;
     model::register(module)?;
     fits::register(module)?;
+    auto::register(module)?;
     posterior::register(module)?;
     samplers::register(module)?;
     blocks::register(module)?;

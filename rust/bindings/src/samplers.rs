@@ -40,7 +40,7 @@ fn run_dict<'py>(py: Python<'py>, chains: &Chains) -> PyResult<Dict<'py>> {
     }))
 }
 
-fn sampled_dict<'py>(py: Python<'py>, model: &Model, found: Sampled) -> PyResult<Dict<'py>> {
+pub fn sampled_dict<'py>(py: Python<'py>, model: &Model, found: Sampled) -> PyResult<Dict<'py>> {
     let (d, width) = (model.0.dim(), model.0.n_latent() + model.0.n_coefficients());
     Ok(dict!(py, {
         run: run_dict(py, &found.chains)?,
@@ -97,7 +97,7 @@ fn smc<'py>(
     sampled_dict(py, model, found)
 }
 
-fn marginal_dict<'py>(py: Python<'py>, model: &Model, found: Marginal) -> PyResult<Dict<'py>> {
+pub fn marginal_dict<'py>(py: Python<'py>, model: &Model, found: Marginal) -> PyResult<Dict<'py>> {
     let result = fit_dict(py, model, found.fit)?;
     result.set_item("run", run_dict(py, &found.chains)?)?;
     Ok(result)
@@ -118,7 +118,6 @@ fn imh<'py>(
     marginal_dict(py, model, found)
 }
 
-/// Its `transitions` have a row per draw: the depth, the step size, and whether it diverged.
 #[pyfunction]
 fn nuts<'py>(
     py: Python<'py>,
@@ -133,6 +132,16 @@ fn nuts<'py>(
         Nuts { length, epsilon, max_depth, target_accept, fd_gradient_step, pilot_axis_points };
     let (found, transitions) =
         job.run(py, |control, monitor| sample::nuts(&model.0, settings, control, monitor))?;
+    nuts_dict(py, model, found, &transitions)
+}
+
+/// Its `transitions` have a row per draw: the depth, the step size, and whether it diverged.
+pub fn nuts_dict<'py>(
+    py: Python<'py>,
+    model: &Model,
+    found: Marginal,
+    transitions: &[Vec<sample::Transition>],
+) -> PyResult<Dict<'py>> {
     let rows =
         transitions.iter().flatten().map(|t| [t.depth as f64, t.epsilon, f64::from(t.divergent)]);
     let result = marginal_dict(py, model, found)?;

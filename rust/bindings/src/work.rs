@@ -1,8 +1,9 @@
 //! Runs work on a pool of its own while the calling thread, detached, watches for Ctrl-C.
 
 use crate::convert::raise;
+use crate::fits::snake;
 use nestlap_core::{Control, Monitor};
-use pyo3::exceptions::PyOSError;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError};
 use pyo3::prelude::*;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
@@ -20,9 +21,11 @@ pub struct Knobs {
     diagnose_skew: bool,
     skew_idx: Option<Vec<usize>>,
     correct: bool,
+    time_limit: Option<f64>,
 }
 
-/// The knobs, a seed, and a callable that is told the steps done and planned.
+/// The knobs, a seed, and a callable that is told the steps done and planned, the stage, and the
+/// score that led to it.
 #[derive(FromPyObject)]
 pub struct Job(Knobs, u64, Option<Py<PyAny>>);
 
@@ -32,20 +35,19 @@ impl Job {
         py: Python<'_>,
         work: impl FnOnce(&Control, &Monitor) -> nestlap_core::Result<T> + Send,
     ) -> PyResult<T> {
-        let Self(
-            Knobs {
-                max_iter,
-                tol,
-                n_threads,
-                diagnose_k,
-                k_samples,
-                diagnose_skew,
-                skew_idx,
-                correct,
-            },
-            seed,
-            progress,
-        ) = self;
+        let Self(knobs, seed, progress) = self;
+        let Knobs {
+            max_iter,
+            tol,
+            n_threads,
+            diagnose_k,
+            k_samples,
+            diagnose_skew,
+            skew_idx,
+            correct,
+            time_limit,
+        } = knobs;
+        let time_limit = time_limit.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let control = Control {
             max_iter,
             tol,
@@ -55,6 +57,7 @@ impl Job {
             skew_idx,
             correct,
             seed,
+            time_limit,
         };
         watch(py, n_threads, progress.as_ref(), |monitor| work(&control, monitor))
     }
@@ -69,8 +72,20 @@ pub fn watch<T: Send>(
 ) -> PyResult<T> {
     let monitor = &Monitor::default();
     let look = |py: Python<'_>| {
-        py.check_signals()?;
-        progress.map(|progress| progress.call1(py, monitor.progress())).transpose().map(drop)
+        let told = py.check_signals().and_then(|()| {
+            let ((done, planned), stage) = (monitor.progress(), monitor.stage());
+            let reason =
+                stage.and_then(|stage| stage.1).map(|found| (snake(found.check), found.value));
+            let news = (done, planned, stage.map(|stage| snake(stage.0)), reason);
+            progress.map(|progress| progress.call1(py, news)).transpose().map(drop)
+        });
+        match told {
+            // The default mode has a fit to fall back on. A second Ctrl-C ends that too.
+            Err(error) if error.is_instance_of::<PyKeyboardInterrupt>(py) && monitor.hurry() => {
+                Ok(())
+            }
+            other => other,
+        }
     };
     py.detach(|| {
         let pool = rayon::ThreadPoolBuilder::new()

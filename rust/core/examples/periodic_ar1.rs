@@ -1,8 +1,8 @@
 //! Implements a latent block, an autoregression on a ring, and fits it to Poisson counts.
 
 use nestlap_core::{
-    Axis, Block, Control, Family, FixedEffects, Hyperparameters, Model, ModelSpec, Monitor,
-    Pattern, Result, Summary, Term, log_marginal, nested_laplace,
+    Axis, Block, Chosen, Control, Family, FixedEffects, Hyperparameters, Model, ModelSpec, Monitor,
+    Pattern, Result, Summary, Term, auto, log_marginal,
 };
 use std::f64::consts::TAU;
 use std::sync::Arc;
@@ -58,15 +58,17 @@ pub fn model() -> Result<Model> {
 
 fn main() -> Result<()> {
     let (model, control, monitor) = (model()?, Control::default(), Monitor::default());
-    let fit = nested_laplace(&model, false, &control, &monitor)?;
+    let fit = auto(&model, &control, &monitor)?;
 
     println!("{:12}{:>9}{:>9}{:>9}{:>9}{:>9}", "", "mean", "sd", "q2.5", "q50", "q97.5");
     let names = std::iter::once("Intercept".into()).chain(model.reported_names());
-    for (name, summary) in names.zip(fit.summaries[..1].iter().chain(&fit.hyperparameters)) {
+    for (name, summary) in names.zip(fit.summaries()[..1].iter().chain(fit.hyperparameters())) {
         let Summary { mean, sd, quantiles: [low, median, high] } = summary;
         println!("{name:12}{mean:9.4}{sd:9.4}{low:9.4}{median:9.4}{high:9.4}");
     }
-    println!("log evidence: {:.4}", fit.log_evidence);
+    if let Chosen::Integrated(integrated) = &fit.chosen {
+        println!("log evidence: {:.4}", integrated.log_evidence);
+    }
     let value = log_marginal(&model, &[-0.4, 0.6], &control, &monitor)?;
     println!("log marginal at (-0.4, 0.6): {value:.8}");
     Ok(())

@@ -1,8 +1,9 @@
-//! Numerical settings, and the handle through which a caller watches or stops the work.
+//! Numerical settings.
 
+use crate::Result;
 use crate::error::require;
-use crate::{Error, Result};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use crate::outer::policy::integration::K_SAMPLES;
+use std::time::Duration;
 
 /// The most draws that the outer k-hat may be given.
 const MAX_K_SAMPLES: usize = 1_000_000;
@@ -27,6 +28,8 @@ pub struct Control {
     pub correct: bool,
     /// The seed of every random stream.
     pub seed: u64,
+    /// The time after which a fit returns the best that it has. The result then depends on the clock.
+    pub time_limit: Option<Duration>,
 }
 
 impl Default for Control {
@@ -35,11 +38,12 @@ impl Default for Control {
             max_iter: 50,
             tol: 1e-6,
             diagnose_k: true,
-            k_samples: 200,
+            k_samples: K_SAMPLES,
             diagnose_skew: true,
             skew_idx: None,
             correct: true,
             seed: 0,
+            time_limit: None,
         }
     }
 }
@@ -54,56 +58,5 @@ impl Control {
             self.k_samples
         );
         Ok(())
-    }
-}
-
-/// Shared between a fit and another thread, which can read its progress or cancel it.
-#[derive(Debug, Default)]
-pub struct Monitor {
-    cancelled: AtomicBool,
-    solves: AtomicU64,
-    factorisations: AtomicU64,
-    done: AtomicU64,
-    planned: AtomicU64,
-}
-
-impl Monitor {
-    /// Makes the work end soon with [`Error::Cancelled`].
-    pub fn cancel(&self) {
-        self.cancelled.store(true, Relaxed);
-    }
-
-    /// The steps finished, and the steps planned so far. The plan grows as a fit learns more.
-    pub fn progress(&self) -> (u64, u64) {
-        (self.done.load(Relaxed), self.planned.load(Relaxed))
-    }
-
-    /// The number of inner solves, and of factorisations of `H` that they took.
-    pub fn work(&self) -> (u64, u64) {
-        (self.solves.load(Relaxed), self.factorisations.load(Relaxed))
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
-    }
-
-    pub(crate) fn flag(&self) -> &AtomicBool {
-        &self.cancelled
-    }
-
-    pub(crate) fn plan(&self, steps: usize) {
-        self.planned.fetch_add(steps as u64, Relaxed);
-    }
-
-    pub(crate) fn tick(&self) {
-        self.done.fetch_add(1, Relaxed);
-    }
-
-    pub(crate) fn count_solve(&self) {
-        self.solves.fetch_add(1, Relaxed);
-    }
-
-    pub(crate) fn count_factorisation(&self) {
-        self.factorisations.fetch_add(1, Relaxed);
     }
 }

@@ -15,6 +15,9 @@ pub enum Error {
     /// The caller asked for the work to stop.
     #[error("cancelled")]
     Cancelled,
+    /// The time limit passed before there was anything to return.
+    #[error("the time limit passed before there were any draws; raise it, or use the default mode")]
+    TimeLimit,
     /// A failure inside the caller's own block or likelihood, passed on untouched.
     #[error(transparent)]
     Callback(Box<dyn std::error::Error + Send + Sync>),

@@ -195,6 +195,11 @@ impl Coefficients {
         self.order.n_sparse
     }
 
+    /// Whether the caller's coefficient `j` is one of the sparse ones.
+    pub fn is_sparse(&self, j: usize) -> bool {
+        self.order.places[j] < self.order.n_sparse
+    }
+
     pub fn n_dense(&self) -> usize {
         self.root.ncols()
     }

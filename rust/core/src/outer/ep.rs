@@ -1,14 +1,14 @@
 //! The integration over `theta` with expectation propagation in place of the Laplace step.
 
-use super::Fit;
 use super::integrate::frame::Frame;
 use super::integrate::nested;
 use super::modes::climb::{Peak, Stop, ascend, visit};
 use super::modes::search;
+use super::{Fit, point};
 use crate::inner::ep::unsettled;
 use crate::inner::laplace::Target;
 use crate::model::Model;
-use crate::{Control, Monitor, Result};
+use crate::{Control, Monitor, Result, Stage};
 
 /// Integrates over `theta` as [`nested_laplace`](super::nested_laplace) does, but takes the
 /// evidence and the latent margins from expectation propagation with its pair correction. That is
@@ -18,10 +18,12 @@ use crate::{Control, Monitor, Result};
 ///
 /// As for nested Laplace, and if the sweeps do not settle where the posterior has mass.
 pub fn ep(model: &Model, control: &Control, monitor: &Monitor) -> Result<Fit> {
-    let mut target = Target::new(model, control, monitor)?;
-    let peaks = search::modes(&mut target, Stop::ROUGH)?;
-    let frames = relocate(&mut target, &peaks)?;
-    nested::integrate(target, frames, true)
+    point::around_modes(model, control, monitor, |target, modes| {
+        monitor.enter(Stage::Ep, None);
+        let frames = relocate(target, &modes.peaks)?;
+        let audited = nested::audited(target, frames, true)?;
+        nested::integrate(target, &audited, None)
+    })
 }
 
 /// Switches to expectation propagation, and returns the frames around the modes that it has near

@@ -8,7 +8,7 @@ use crate::diagnostics::{Reason, Score};
 use crate::inner::laplace::Moments;
 use crate::inner::laplace::Target;
 use crate::posterior::{Cloud, Components, Link, Mixture, Summary};
-use crate::{Error, Result};
+use crate::{Error, Result, Stage};
 
 /// How the integration over `theta` was done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub struct Fit {
     pub hyperparameters: Vec<Summary>,
     /// The coefficients, and then the terms' readouts.
     pub summaries: Vec<Summary>,
-    /// The largest absolute skewness among the readouts, at the heaviest `theta`.
+    /// The largest absolute skewness among the readouts and the levels of large factors, at the heaviest `theta`.
     pub field_skew: f64,
     /// The log marginal likelihood of the data, or NaN if the method gives none.
     pub log_evidence: f64,
@@ -50,6 +50,19 @@ pub struct Fit {
     pub inner: Score<Inner>,
     /// The error left in the means.
     pub bias: Option<Bias>,
+    /// The stage that the time limit cut short, if it did. The fit is then a Gaussian at one `theta`.
+    pub timed_out: Option<Stage>,
+}
+
+/// What a fit need not work out.
+#[derive(Default)]
+pub(crate) struct Known {
+    /// A measured correction of the latent mean, or empty.
+    pub shift: Vec<f64>,
+    /// The moments at each node.
+    pub moments: Option<Vec<Moments>>,
+    /// The scores at the centre.
+    pub inner: Option<Score<Inner>>,
 }
 
 impl Fit {
@@ -59,8 +72,7 @@ impl Fit {
         target: &Target<'_>,
         theta: Cloud,
         nodes: Cloud,
-        shift: Vec<f64>,
-        moments: Option<Vec<Moments>>,
+        Known { shift, moments, inner }: Known,
     ) -> Result<Self> {
         let (centre, start) = target
             .anchor
@@ -74,10 +86,11 @@ impl Fit {
             None => latent.own_components(target),
         };
         // Only a model with no coefficients needs the moments to choose what to probe.
-        let early = target.model.n_coefficients() > 0 && target.model.cost().arithmetic() > 1e6;
-        let (components, inner) = match early {
+        let early =
+            target.model.coefficients.n_dense() > 0 && target.model.cost().arithmetic() > 1e6;
+        let (components, inner) = match early && inner.is_none() {
             true => rayon::join(solve, || Some(probe(target, &latent.centre, &[]))),
-            false => (solve(), None),
+            false => (solve(), inner.map(Ok)),
         };
         let components = components?;
         let heaviest = (0..components.weights.len())
@@ -90,16 +103,22 @@ impl Fit {
                 "the latent summaries overflow near {at}; the posterior may be improper, so use priors that keep its variances away from zero and infinity"
             )));
         }
+        let p = target.model.n_coefficients();
+        let effects = skews
+            .iter()
+            .enumerate()
+            .filter(|(j, _)| *j >= p || target.model.coefficients.is_sparse(*j));
         Ok(Self {
             summaries,
             hyperparameters: theta.reported(target.model)?,
-            field_skew: crate::dense::reach(&skews[target.model.n_coefficients()..]),
+            field_skew: effects.map(|(_, skew)| skew.abs()).fold(0.0, f64::max),
             inner: inner.unwrap_or_else(|| probe(target, &latent.centre, skews))?,
             log_evidence: f64::NAN,
             method: Method::Draws,
             grid: Grid::default(),
             outer: Score::Declined(Reason::NotApplicable),
             bias: None,
+            timed_out: None,
             theta,
             latent,
         })
@@ -108,7 +127,7 @@ impl Fit {
     /// Like [`new`](Self::new), on as many nodes from the cloud as the model can afford.
     pub(crate) fn over(target: &Target<'_>, theta: Cloud) -> Result<Self> {
         let nodes = theta.thinned(node_budget(target));
-        Self::new(target, theta, nodes, Vec::new(), None)
+        Self::new(target, theta, nodes, Known::default())
     }
 }
 

@@ -49,13 +49,18 @@ pub(crate) mod modes {
 
 /// The integration over `theta`.
 pub(crate) mod integration {
+    /// Over a posterior with smaller sds than this, whatever is smooth in `theta` is nearly quadratic.
+    pub const NARROW: f64 = 0.15;
+    /// The cost of a solve past which a skewed posterior on three axes takes a surrogate. Its
+    /// lattice has 500 cells or more, and a surrogate's own work is that of a hundred such solves.
+    pub const LATTICE_COST: f64 = 3e5;
     /// The most axes of a surrogate. Past this its regression alone takes seconds.
     pub const MAX_SURROGATE_DIM: usize = 64;
     /// The most times that a surrogate is fitted. Most posteriors take one to three.
     pub const MAX_ROUNDS: usize = 8;
-    /// A round that leaves more than this share of the least misfit so far shows that more solves
+    /// A round that leaves more than this share of the last spread of the weights shows that more
     /// will not help, since the posterior has interactions of three axes.
-    pub const STALLED: f64 = 0.7;
+    pub const STALLED: f64 = 0.75;
     /// A normal score, and the share of the draws beyond it that shows a tail still growing. It is
     /// fifteen times a Gaussian's.
     pub const EDGE: (f64, f64) = (3.3, 0.015);
@@ -66,7 +71,11 @@ pub(crate) mod integration {
     /// The effective sample sizes whose error an integration matches, for a costly model and for a
     /// cheap one. They put a 97.5% point within about 0.05 and 0.035 sd of a Gaussian's.
     pub const EFFECTIVE: (usize, usize) = (2500, 6000);
-    /// The work that a model may spend on a size between those.
+    /// A model that cannot afford the first within its budget makes do with this, for 0.08 sd.
+    pub const LEAST_EFFECTIVE: usize = 1200;
+    /// The work that a model may spend on the first.
+    pub const COSTLY_BUDGET: f64 = 1e10;
+    /// The work that it may spend on a size between the two.
     pub const PRECISION_BUDGET: f64 = 5e8;
     /// The work at which an integration gives up.
     pub const SOLVE_BUDGET: f64 = 3e10;
@@ -90,4 +99,79 @@ pub mod verdict {
     /// A Pareto k-hat. Weights have a variance below the first, and past the second no practical
     /// number of draws will do (Vehtari and others 2024).
     pub const PARETO_K: (f64, f64) = (0.5, 0.7);
+    /// The error in a posterior mean, in sds. The first moves a 95% interval's coverage by 0.1%,
+    /// and the second by 0.7%, with one tail nearly doubled.
+    pub const BIAS: (f64, f64) = (0.1, 0.25);
+    /// The relative error in a posterior sd. Too narrow by these, a 95% interval covers 90% and 83%.
+    pub const SD_ERROR: (f64, f64) = (0.15, 0.3);
+    /// The skewness of a coefficient. Quantiles are corrected to first order in it, and the next
+    /// order moves a 95% limit by about 0.04 and 0.15 sd.
+    pub const SKEW: (f64, f64) = (0.5, 1.0);
+    /// The shares of the weight in unconverged cells from which they are reported, and from which
+    /// they end the fit. The second is a fifth of the tail beyond a 95% limit.
+    pub const UNCONVERGED: (f64, f64) = (0.001, 0.005);
+    /// R-hat. The first is the limit of Vehtari and others (2021), and the second the older one.
+    pub const RHAT: (f64, f64) = (1.01, 1.05);
+    /// The effective sample size *below* which chains are not good, and are unreliable. The first
+    /// is the least at which four chains can estimate it; the second leaves a mean off by 0.1 sd.
+    pub const ESS: (f64, f64) = (400.0, 100.0);
+    /// The effective sample size that chains run to, which gives a mean to 0.03 sd.
+    pub const TARGET_ESS: f64 = 1000.0;
+}
+
+/// The measurement and the removal of the bias.
+pub(crate) mod bias {
+    /// A series that expects less bias than this is not checked by sampling. It is less sure of a
+    /// posterior so wide that its tails may owe their shape to the error, which takes a third of this.
+    pub const DOUBT: f64 = 0.06;
+    /// From this ratio of the series on, the sds of the coefficients are in doubt too.
+    pub const MILD: f64 = 0.3;
+    /// Above this ratio, sds and quantiles are off too, and no shift of the means mends them.
+    pub const TAME: f64 = 0.6;
+    /// The Monte Carlo error, in sds, at which a measurement is content.
+    pub const PRECISION: f64 = 0.025;
+    /// An error that is surely below this needs no more precision.
+    pub const HARMLESS: f64 = 0.09;
+    /// A measured bias above this is worth removing, and one that leaves more is not removed.
+    pub const MENDABLE: f64 = 0.07;
+}
+
+/// The steps of the default mode.
+pub(crate) mod ladder {
+    /// Up to this many rows and effects, sampling takes a minute at most, so that the strict limits
+    /// below are worth it. Each puts a tenth of an sd at risk.
+    pub const SMALL: usize = 20_000;
+    /// A bias that its Monte Carlo error may hide the rest of.
+    pub const STRICT_BIAS: f64 = 0.08;
+    /// The bias and twice the relative error of an sd.
+    pub const STRICT_QUANTILE: f64 = 0.15;
+    /// A coefficient's skewness.
+    pub const STRICT_SKEW: f64 = 0.35;
+    /// An effect's skewness, which is judged more loosely as it is the largest of many.
+    pub const STRICT_FIELD_SKEW: f64 = 0.7;
+    /// Above this ratio of the series, a large bias is not measured, since a tilt would seldom
+    /// remove it and expectation propagation costs less than finding out.
+    pub const HOPELESS_RATIO: f64 = 0.6;
+    /// Below this ratio skewness is seldom a fault, and is scored with the integration, not before.
+    pub const SYMMETRIC_RATIO: f64 = 0.15;
+    /// Expectation propagation that costs this many Laplace solves is no faster than sampling.
+    pub const EP_COST: f64 = 100.0;
+    /// The most hyperparameters for which independent proposals are accepted often enough.
+    pub const INDEPENDENT_DIM: usize = 5;
+}
+
+/// The length of chains.
+pub(crate) mod sampling {
+    /// The Monte Carlo error of a reported quantile, in sds, that a cheap run goes on to reach.
+    pub const QUANTILE_ERROR: f64 = 0.07;
+    /// The work up to which a run is cheap.
+    pub const CHEAP: f64 = 3e9;
+    /// The work up to which a warm-up goes on although the chains have settled.
+    pub const TRIFLE: f64 = 4e7;
+    /// The work at which a run of no stated length gives up, a few minutes of one core.
+    pub const BUDGET: f64 = 4e11;
+    /// The share of it that the warm-up may take.
+    pub const WARM_SHARE: f64 = 0.25;
+    /// The iterations of all chains together at which a run gives up.
+    pub const MAX_ITERATIONS: f64 = 4e5;
 }

@@ -151,24 +151,33 @@ impl<'m> Conditional<'m> {
     /// All terms of `f` but the likelihood's in `eta`. Overwrites `gradient` with theirs.
     pub fn prior(&mut self, x: &[f64], gradient: &mut [f64]) -> f64 {
         let n = self.model.n_latent();
-        for ((centred, x), mean) in self.centred.iter_mut().zip(x).zip(&self.mean) {
-            *centred = x - mean;
-        }
-        for field in &self.model.fields {
-            let (pattern, q) = (field.block.pattern(), &self.q[field.values.clone()]);
-            let (z, out) =
-                (&self.centred[field.latent.clone()], &mut gradient[field.latent.clone()]);
-            if pattern.nnz() == pattern.n() {
-                out.iter_mut().zip(q.iter().zip(z)).for_each(|(out, (q, z))| *out = -q * z);
-                continue;
-            }
+        let fields: f64 =
+            (0..self.model.fields.len()).map(|k| self.field_quadratic(k, x, gradient)).sum();
+        self.constant + fields + self.model.coefficients.log_density(&x[n..], &mut gradient[n..])
+    }
+
+    /// The terms of `f` that belong to one block. Overwrites that block's part of `gradient`.
+    pub fn field_prior(&mut self, k: usize, x: &[f64], gradient: &mut [f64]) -> f64 {
+        self.constants[k] + self.field_quadratic(k, x, gradient)
+    }
+
+    /// `-(z - mu)ᵀ Q (z - mu) / 2` for one block.
+    fn field_quadratic(&mut self, k: usize, x: &[f64], gradient: &mut [f64]) -> f64 {
+        let field = &self.model.fields[k];
+        let (pattern, q) = (field.block.pattern(), &self.q[field.values.clone()]);
+        let (z, out) =
+            (&mut self.centred[field.latent.clone()], &mut gradient[field.latent.clone()]);
+        let (x, mean) = (&x[field.latent.clone()], &self.mean[field.latent.clone()]);
+        z.iter_mut().zip(x.iter().zip(mean)).for_each(|(z, (x, mean))| *z = x - mean);
+        if pattern.nnz() == pattern.n() {
+            out.iter_mut().zip(q.iter().zip(&*z)).for_each(|(out, (q, z))| *out = -q * z);
+        } else {
             for (out, ends) in out.iter_mut().zip(pattern.starts().windows(2)) {
                 let entries = pattern.rows()[ends[0]..ends[1]].iter().zip(&q[ends[0]..ends[1]]);
                 *out = -entries.map(|(&i, q)| q * z[i as usize]).sum::<f64>();
             }
         }
-        let coefficients = self.model.coefficients.log_density(&x[n..], &mut gradient[n..]);
-        self.constant + coefficients + 0.5 * dot(&self.centred, gradient)
+        0.5 * dot(z, out)
     }
 
     /// The log-likelihood's terms in `eta`, and its first two derivatives.

@@ -11,6 +11,7 @@ use super::newton::Solver;
 use crate::dense::{axpy, dot};
 use crate::{Error, Result};
 use rayon::prelude::*;
+use std::ops::Range;
 
 /// The default half-width of the differences.
 pub(crate) const STEP: f64 = 5e-4;
@@ -23,6 +24,101 @@ pub(crate) struct Gradient {
     pulls: Vec<Vec<f64>>,
 }
 
+/// What stays as it is at the mode while `theta` moves.
+struct Held {
+    covariance: Covariance,
+    /// The covariance on the pattern of `Q`.
+    on_prior: Vec<f64>,
+    shift: Vec<f64>,
+}
+
+impl Held {
+    /// The terms of `S` that vary along axis `j`, and the part of `trial.gradient` that takes their
+    /// `∇f`. For a block's axis, those are that block's alone.
+    fn terms(&self, solver: &mut Solver<'_>, j: usize) -> Result<(f64, Range<usize>)> {
+        let model = solver.model();
+        let (value, part) = match model.fields.iter().position(|field| field.theta.contains(&j)) {
+            Some(k) => {
+                let (Solver { conditional, point, trial, .. }, field) =
+                    (&mut *solver, &model.fields[k]);
+                let trace =
+                    dot(&self.on_prior[field.values.clone()], &conditional.q[field.values.clone()]);
+                (
+                    conditional.field_prior(k, &point.x, &mut trial.gradient) - 0.5 * trace,
+                    field.latent.clone(),
+                )
+            }
+            None => (self.likelihood_terms(solver, j)?, 0..model.len()),
+        };
+        Ok((value + dot(&self.shift[part.clone()], &solver.trial.gradient[part.clone()]), part))
+    }
+
+    fn likelihood_terms(&self, solver: &mut Solver<'_>, j: usize) -> Result<f64> {
+        if solver.propagated.is_some() {
+            solver.evaluate_sites(&self.covariance.cells)?;
+        } else {
+            solver.trial.x.copy_from_slice(&solver.point.x);
+            solver.conditional.evaluate(&mut solver.trial)?;
+        }
+        let is_scale = solver.model().scale_axes().contains(&j);
+        let moved = is_scale.then(|| self.covariance.of_predictors(&solver.conditional).1);
+        let cells = moved.as_ref().unwrap_or(&self.covariance.cells);
+        Ok(solver.trial.value - 0.5 * dot(&solver.trial.curvature, cells))
+    }
+
+    /// The slope, the stiffness and the pull along one axis, where its terms are `centre`.
+    fn difference(
+        &self,
+        solver: &mut Solver<'_>,
+        theta: &[f64],
+        j: usize,
+        centre: f64,
+        step: f64,
+    ) -> Result<(f64, f64, Vec<f64>)> {
+        let (model, axis) = (solver.model(), &solver.model().axes()[j]);
+        // Near a wall, the distance to it is the scale on which the model changes.
+        let gap = (theta[j] - axis.lower).min(axis.upper - theta[j]);
+        let room =
+            if gap > 1e-10 * theta[j].abs().max(1e-2) { gap } else { axis.upper - axis.lower };
+        let mut h = (step * (0.05 * theta[j].abs()).max(1.0)).min(0.01 * room);
+        loop {
+            let ends = [(theta[j] - h).max(axis.lower), (theta[j] + h).min(axis.upper)];
+            let (mut moved, mut pull, mut values) =
+                (theta.to_vec(), vec![0.0; model.len()], [f64::NAN; 2]);
+            for (side, sign) in [-1.0, 1.0].into_iter().enumerate() {
+                moved[j] = ends[side];
+                if solver.conditional.set(&moved, solver.run())? {
+                    let (value, part) = self.terms(solver, j)?;
+                    values[side] = value;
+                    axpy(
+                        sign / (ends[1] - ends[0]),
+                        &solver.trial.gradient[part.clone()],
+                        &mut pull[part],
+                    );
+                }
+            }
+            let slope = (values[1] - values[0]) / (ends[1] - ends[0]);
+            if slope.is_finite() {
+                let (below, above) = (theta[j] - ends[0], ends[1] - theta[j]);
+                let bend = 2.0 * (values[1] - centre - slope * above) / (above * (above + below));
+                return Ok((
+                    slope,
+                    if above.min(below) > 0.9 * h { 2.0 * bend.abs() } else { f64::NAN },
+                    pull,
+                ));
+            }
+            h *= 0.03;
+            if h < 1e-13 {
+                return Err(Error::Fit(format!(
+                    "the model is not defined on both sides of {} along {}; give that axis bounds",
+                    model.describe(theta),
+                    axis.name
+                )));
+            }
+        }
+    }
+}
+
 impl Gradient {
     /// The gradient at the solver's mode, by differences of half-width `step`.
     pub fn new(solver: &mut Solver<'_>, step: f64) -> Result<Self> {
@@ -31,81 +127,22 @@ impl Gradient {
             Some(_) => (Covariance::new(solver), vec![0.0; model.len()]),
             None => Expansion::new(solver).map(|found| (found.covariance, found.shift))?,
         };
-        let on_prior = covariance.on_prior(&solver.conditional);
+        let held = Held { on_prior: covariance.on_prior(&solver.conditional), covariance, shift };
+        // The axes of one block share their terms, and so do all that belong to no block.
         let first_arm = model.fields.last().map_or(0, |field| field.theta.end);
-        // Only the terms of S that can vary along axis j. `trial.gradient` takes their ∇f.
-        let surrogate = |solver: &mut Solver<'_>, j: usize| -> Result<f64> {
-            if j >= first_arm && solver.propagated.is_some() {
-                solver.evaluate_sites(&covariance.cells)?;
-            } else if j >= first_arm {
-                solver.trial.x.copy_from_slice(&solver.point.x);
-                solver.conditional.evaluate(&mut solver.trial)?;
-            }
-            let Solver { conditional, point, trial, .. } = solver;
-            let value = if j < first_arm {
-                conditional.prior(&point.x, &mut trial.gradient)
-                    - 0.5 * dot(&on_prior, &conditional.q)
-            } else {
-                let moved = model
-                    .scale_axes()
-                    .contains(&j)
-                    .then(|| covariance.of_predictors(conditional).1);
-                trial.value
-                    - 0.5 * dot(&trial.curvature, moved.as_ref().unwrap_or(&covariance.cells))
-            };
-            Ok(value + dot(&shift, &trial.gradient))
-        };
-        let mut centres = [0.0; 2];
-        for (centre, j) in centres.iter_mut().zip([0, first_arm]).filter(|(_, j)| *j < theta.len())
-        {
-            *centre = surrogate(solver, j)?;
+        let mut centres: Vec<f64> = Vec::new();
+        for j in 0..theta.len() {
+            let is_first =
+                j == first_arm || model.fields.iter().any(|field| field.theta.start == j);
+            centres.push(if is_first { held.terms(solver, j)?.0 } else { centres[j - 1] });
         }
-
-        let mut gradient = Self { slope: Vec::new(), stiffness: Vec::new(), pulls: Vec::new() };
-        for (j, axis) in model.axes().iter().enumerate() {
-            // Near a wall, the distance to it is the scale on which the model changes.
-            let gap = (theta[j] - axis.lower).min(axis.upper - theta[j]);
-            let room =
-                if gap > 1e-10 * theta[j].abs().max(1e-2) { gap } else { axis.upper - axis.lower };
-            let mut h = (step * (0.05 * theta[j].abs()).max(1.0)).min(0.01 * room);
-            loop {
-                let ends = [(theta[j] - h).max(axis.lower), (theta[j] + h).min(axis.upper)];
-                let (mut moved, mut pull, mut values) =
-                    (theta.clone(), vec![0.0; model.len()], [f64::NAN; 2]);
-                for (side, sign) in [-1.0, 1.0].into_iter().enumerate() {
-                    moved[j] = ends[side];
-                    if solver.conditional.set(&moved, solver.run())? {
-                        values[side] = surrogate(solver, j)?;
-                        axpy(sign / (ends[1] - ends[0]), &solver.trial.gradient, &mut pull);
-                    }
-                }
-                let slope = (values[1] - values[0]) / (ends[1] - ends[0]);
-                if slope.is_finite() {
-                    let centre = centres[usize::from(j >= first_arm)];
-                    let (below, above) = (theta[j] - ends[0], ends[1] - theta[j]);
-                    let bend =
-                        2.0 * (values[1] - centre - slope * above) / (above * (above + below));
-                    gradient.stiffness.push(if above.min(below) > 0.9 * h {
-                        2.0 * bend.abs()
-                    } else {
-                        f64::NAN
-                    });
-                    gradient.slope.push(slope);
-                    gradient.pulls.push(pull);
-                    break;
-                }
-                h *= 0.03;
-                if h < 1e-13 {
-                    return Err(Error::Fit(format!(
-                        "the model is not defined on both sides of {} along {}; give that axis bounds",
-                        model.describe(&theta),
-                        axis.name
-                    )));
-                }
-            }
-        }
+        let axes = centres
+            .iter()
+            .enumerate()
+            .map(|(j, &centre)| held.difference(solver, &theta, j, centre, step));
+        let (slope, stiffness, pulls) = axes.collect::<Result<_>>()?;
         solver.conditional.set(&theta, solver.run())?;
-        Ok(gradient)
+        Ok(Self { slope, stiffness, pulls })
     }
 
     /// `dx / dtheta_j` for each axis.

@@ -11,6 +11,8 @@ use std::sync::{Mutex, PoisonError};
 
 /// Work of fewer nanoseconds than this is done before a second thread would wake.
 const TINY: f64 = 2e5;
+/// A factorisation of more than this gains from threads of its own.
+const THREADED: f64 = 1e6;
 /// The bytes that the solvers of one fit may take before it uses fewer threads.
 const SOLVER_MEMORY: f64 = 8e9;
 /// The decrement that serves for a draw, whose log density need only be right to about 0.01.
@@ -87,7 +89,7 @@ impl<'m> Target<'m> {
 
     /// Runs one task, whose factorisations may use every thread.
     pub fn alone<T>(&self, work: impl FnOnce(&mut Solver<'m>) -> T) -> T {
-        self.borrow(self.model.cost().factor > 5.0 * TINY, work)
+        self.borrow(self.model.cost().factor > THREADED, work)
     }
 
     /// Runs `count` tasks of about `solves` inner solves each, side by side, and returns their
@@ -124,13 +126,16 @@ impl<'m> Target<'m> {
             }
             done
         };
+        // With few tasks to a thread, those that end early help to factorise for the rest.
+        let nested = cost.factor > THREADED
+            && (workers < rayon::current_num_threads() || count < 4 * workers);
         let mut done = if workers <= 1 {
             self.alone(drain)
         } else {
             (0..workers)
                 .into_par_iter()
                 .with_max_len(1)
-                .flat_map_iter(|_| self.borrow(false, drain))
+                .flat_map_iter(|_| self.borrow(nested, drain))
                 .collect()
         };
         done.sort_unstable_by_key(|(task, _)| *task);

@@ -11,17 +11,9 @@ use crate::dense::{axpy, product, reach};
 use crate::inner::laplace::Target;
 use crate::inner::laplace::{Expansion, Mover, Solver, Turn, Whitened};
 use crate::outer::integrate::frame::Frame;
+use crate::outer::policy::bias::{DOUBT, HARMLESS, MILD, PRECISION, TAME};
 use crate::random::{Purpose, Stream, hypercube, normals, scores, stream};
 
-/// A series that expects less bias than this is not checked by sampling. It is less sure of a
-/// posterior so wide that its tails may owe their shape to the error, which takes a third of this.
-const DOUBT: f64 = 0.06;
-/// From this ratio of the series on, the sds of the coefficients are in doubt too.
-const MILD: f64 = 0.3;
-/// The Monte Carlo error, in sds, at which an audit is content.
-const PRECISION: f64 = 0.025;
-/// An error that is surely below this needs no more precision.
-const HARMLESS: f64 = 0.09;
 const MOVES: usize = 16;
 /// The step in whitened coordinates by which the remainder is differenced.
 const STEP: f64 = 0.05;
@@ -74,10 +66,15 @@ impl Audit {
     }
 }
 
+/// The bias that the series expects around a mode.
+pub(crate) fn series_bias(frame: &Frame) -> Bias {
+    Bias::from_series(frame.doubt, frame.second.size, frame.corrected)
+}
+
 pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
     let (model, d, size) = (target.model, target.dim(), frame.second.size);
 
-    let mut bias = Bias::from_series(frame.doubt, size, frame.corrected);
+    let mut bias = series_bias(frame);
     let spread = reach(&frame.whitening.sds());
     let doubt = if spread > 0.4 { DOUBT / 3.0 } else { DOUBT };
     if model.is_quadratic() || (bias.value < doubt && size < MILD && target.control.correct) {
@@ -112,7 +109,7 @@ pub(crate) fn audit(target: &Target<'_>, frame: &Frame) -> Result<Audit> {
             (1.5 * all.iter().map(|s| (s[j] - mean[j]).powi(2)).sum::<f64>()).sqrt() / count
         };
         let errors: Vec<f64> = (0..width).map(error).collect();
-        let hopeless = size > 0.6
+        let hopeless = size > TAME
             && mean.iter().zip(&errors).any(|(mean, error)| mean.abs() > 0.3 + 3.0 * error);
         let harmless = samples.len() >= 4
             && mean.iter().zip(&errors).all(|(mean, error)| mean.abs() + 1.5 * error < HARMLESS);

@@ -45,14 +45,17 @@ pub struct Inner {
 }
 
 /// Scores the approximation at `theta`. `skews` picks the effects to score if nothing else does.
+/// The levels of a large factor count as effects.
 pub(crate) fn probe(target: &Target<'_>, theta: &[f64], skews: &[f64]) -> Result<Score<Inner>> {
     let (model, p) = (target.model, target.model.n_coefficients());
     if !target.control.diagnose_skew {
         return Ok(Score::Declined(Reason::NotRequested));
     }
     let indices = target.control.skew_idx.clone().unwrap_or_else(|| {
-        let mut order: Vec<usize> = (0..if p > 0 { p } else { skews.len() }).collect();
-        if p == 0 {
+        let is_effect = |j: &usize| *j >= p || model.coefficients.is_sparse(*j);
+        let mut order: Vec<usize> = (0..p).filter(|j| !is_effect(j)).collect();
+        if order.is_empty() {
+            order.extend(0..skews.len());
             order.sort_by(|&a, &b| skews[b].abs().total_cmp(&skews[a].abs()));
             order.truncate(STAND_INS);
         }

@@ -108,10 +108,15 @@ pub(crate) fn score(
             None => {
                 let whole: Vec<_> = points.iter().map(|u| embed(u)).collect();
                 let outcomes = target.solve_draws(&whole)?;
-                outcomes.into_iter().zip(&whole).map(|(outcome, u)| target.density(outcome, u)).collect()
+                outcomes
+                    .into_iter()
+                    .zip(&whole)
+                    .map(|(outcome, u)| target.density(outcome, u))
+                    .collect()
             }
         };
-        let ratios: Vec<f64> = values.iter().zip(points).map(|(value, u)| value - proposal(u)).collect();
+        let ratios: Vec<f64> =
+            values.iter().zip(points).map(|(value, u)| value - proposal(u)).collect();
         OuterK::new(&ratios, scope)
     };
 
@@ -156,7 +161,8 @@ fn confirmed(target: &Target<'_>, lattice: &Lattice<'_>, points: &[Vec<f64>]) ->
         let chosen: Vec<_> = batch.iter().map(|&k| points[k].clone()).collect();
         let mut squares = 0.0;
         for (&k, outcome) in batch.iter().zip(target.solve_draws(&chosen)?) {
-            let solved = target.density(outcome, &points[k]) + lattice.correction(&points[k]) - lattice.top;
+            let solved =
+                target.density(outcome, &points[k]) + lattice.correction(&points[k]) - lattice.top;
             squares += (solved - std::mem::replace(&mut values[k], solved)).powi(2);
         }
         if squares < CONFIRMED.powi(2) * batch.len() as f64 {

@@ -2,11 +2,9 @@
 
 use crate::inner::laplace::Target;
 use crate::inner::laplace::{Outcome, Status, failure};
+use crate::outer::policy::verdict::UNCONVERGED;
 use crate::special::log_sum_exp;
 use crate::{Error, Result};
-
-/// Unconverged cells with less than this share of the weight are reported; more ends the fit.
-const HARMLESS: f64 = 0.005;
 
 /// The cells of a grid, or the draws of an importance sample.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +50,7 @@ pub(crate) fn check_solves(
                 .collect::<Vec<_>>(),
         )
     };
-    if mass(Status::Unconverged) < mass(Status::Converged) + HARMLESS.ln() {
+    if mass(Status::Unconverged) < mass(Status::Converged) + UNCONVERGED.1.ln() {
         return Ok(());
     }
     let failed = (0..outcomes.len()).filter(|&k| outcomes[k].status != Status::Converged);

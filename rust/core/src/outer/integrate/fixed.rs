@@ -10,7 +10,7 @@ use crate::inner::laplace::{Expansion, SecondOrder};
 use crate::model::Model;
 use crate::outer::check::bias::Bias;
 use crate::outer::check::pareto_k;
-use crate::outer::fit::{Fit, Method};
+use crate::outer::fit::{Fit, Known, Method};
 use crate::posterior::{Cloud, Own};
 use crate::{Control, Monitor, Result};
 
@@ -182,7 +182,7 @@ pub fn on_grid(
         grid,
         outer,
         bias: Some(bias),
-        ..Fit::new(&target, theta, nodes, Vec::new(), moments)?
+        ..Fit::new(&target, theta, nodes, Known { moments, ..Known::default() })?
     })
 }
 

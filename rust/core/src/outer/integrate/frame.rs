@@ -33,6 +33,7 @@ struct Stop {
     second: Option<SecondOrder>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Frame {
     pub whitening: Whitening,
     /// The plain log density at the centre.
@@ -243,7 +244,8 @@ impl Frame {
 
     /// The change in the correction and the tilt from the centre along one axis.
     fn along(&self, j: usize, z: f64) -> f64 {
-        self.corrections[j].at(z) + self.tilt_at(&self.whitening.along(j, z)) - self.tilt_at(&self.whitening.centre)
+        self.corrections[j].at(z) + self.tilt_at(&self.whitening.along(j, z))
+            - self.tilt_at(&self.whitening.centre)
     }
 
     /// What is added to the plain log density at `u`, where the solver has just converged.
@@ -261,7 +263,10 @@ impl Frame {
 
     /// The tilt levels off far from where it was measured, so it cannot make a tail improper.
     fn tilt_at(&self, u: &[f64]) -> f64 {
-        let steps = u.iter().zip(&self.tilt.1).map(|(u, origin)| (u - origin).clamp(-TILT_REACH, TILT_REACH));
+        let steps = u
+            .iter()
+            .zip(&self.tilt.1)
+            .map(|(u, origin)| (u - origin).clamp(-TILT_REACH, TILT_REACH));
         self.tilt.0.iter().zip(steps).map(|(slope, step)| slope * step).sum()
     }
 
@@ -274,19 +279,6 @@ impl Frame {
             .map(|(curve, z)| curve.at(z))
             .sum();
         curves + self.level(u)
-    }
-
-    /// The gradient of [`correction`](Self::correction).
-    pub fn correction_slope(&self, u: &[f64]) -> Vec<f64> {
-        let slope = |(j, sd): (usize, f64)| {
-            let [below, above] = [-0.05, 0.05].map(|step| {
-                let mut beside = u.to_vec();
-                beside[j] += step * sd;
-                self.correction(&beside)
-            });
-            (above - below) / (0.1 * sd)
-        };
-        self.whitening.sds().into_iter().enumerate().map(slope).collect()
     }
 
     /// The outcome at `u`, and the correction there.

@@ -9,7 +9,9 @@ use crate::diagnostics::psis;
 use crate::inner::laplace::Outcome;
 use crate::inner::laplace::Target;
 use crate::outer::check::pareto_k::{OuterK, Scope};
-use crate::outer::policy::integration::{EFFECTIVE, K_SAMPLES, PRECISION_BUDGET, SOLVE_BUDGET};
+use crate::outer::policy::integration::{
+    COSTLY_BUDGET, EFFECTIVE, K_SAMPLES, LEAST_EFFECTIVE, PRECISION_BUDGET, SOLVE_BUDGET,
+};
 use crate::outer::policy::verdict::PARETO_K;
 use crate::outer::proposal::{Blend, Proposal, StudentT};
 use crate::outer::whitening::Whitening;
@@ -26,6 +28,12 @@ pub(crate) struct Sample {
     pub cloud: Cloud,
     pub log_evidence: f64,
     pub k: OuterK,
+}
+
+/// The effective sample size whose Monte Carlo error the model can afford.
+pub(super) fn wanted_size(target: &Target<'_>) -> f64 {
+    let least = target.affordable(COSTLY_BUDGET, LEAST_EFFECTIVE, EFFECTIVE.0);
+    target.affordable(PRECISION_BUDGET, least, EFFECTIVE.1) as f64
 }
 
 pub(crate) fn sample(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
@@ -53,7 +61,7 @@ fn adaptive(target: &Target<'_>, frames: &[Frame]) -> Result<Sample> {
     let mut log_ratios = ratios(&points, &outcomes, &base);
 
     // Each round adds t distributions fitted to all draws so far, and weights every draw by the whole mixture.
-    let wanted = target.affordable(PRECISION_BUDGET, EFFECTIVE.0, EFFECTIVE.1) as f64;
+    let wanted = wanted_size(target);
     let limit = target.affordable(SOLVE_BUDGET, 2 * EFFECTIVE.0, 5 * EFFECTIVE.1);
     let mut learned: Vec<(f64, StudentT)> = Vec::new();
     loop {

@@ -26,7 +26,7 @@ impl Peak {
     }
 
     /// The distance to the mode in sds, if the Gaussian is right.
-    fn decrement(&self) -> f64 {
+    pub fn decrement(&self) -> f64 {
         dot(&self.slope, &product(self.covariance.as_ref(), &self.slope)).sqrt()
     }
 
@@ -186,7 +186,7 @@ pub(crate) fn ascend(
             )));
         }
         measure(target, &mut peak, None)?;
-        if peak.decrement() < 6.0 * stop.within {
+        if peak.decrement() < (6.0 * stop.within).max(Stop::ROUGH.within) {
             return Ok(Some(peak));
         }
     }

@@ -34,23 +34,70 @@ pub(crate) fn mass(peak: &Peak) -> f64 {
     peak.value + Whitening::around(peak).log_det
 }
 
-/// The modes that hold mass, the heaviest first. The anchor ends at that one.
-pub(crate) fn modes(target: &mut Target<'_>, stop: Stop) -> Result<Vec<Peak>> {
+/// The modes that hold mass, as the search hands them on.
+pub(crate) struct Modes {
+    /// The heaviest first.
+    pub peaks: Vec<Peak>,
+    /// The mode of the latent vector at that one.
+    x: Vec<f64>,
+}
+
+impl Modes {
+    /// Gives the target a bare anchor at the main mode, whatever it has done since the search.
+    pub fn anchor(&self, target: &mut Target<'_>) {
+        target.anchor = Some(Anchor::at(target.space.theta(&self.peaks[0].u), self.x.clone()));
+    }
+
+    /// Whether a climb from `u` ends at another mode that holds mass. It moves the anchor.
+    pub fn miss_one_from(&self, target: &mut Target<'_>, u: &[f64]) -> Result<bool> {
+        let found = match ascend_from(target, &Start::at(u.to_vec()), Stop::ROUGH, &self.peaks) {
+            Err(Error::Fit(_)) => None,
+            other => other?,
+        };
+        Ok(found.is_some_and(|peak| {
+            is_new(&self.peaks, &peak.u) && mass(&peak) > mass(&self.peaks[0]) - NEGLIGIBLE
+        }))
+    }
+}
+
+fn is_new(peaks: &[Peak], u: &[f64]) -> bool {
+    peaks.iter().all(|peak| reach(&Whitening::around(peak).inward(u)) > 1.0)
+}
+
+/// Searches for the modes. The first climb ends at `stop`, and the others roughly. The anchor ends
+/// at the heaviest mode found, even after an error.
+pub(crate) fn modes(target: &mut Target<'_>, stop: Stop) -> Result<Modes> {
+    let mut main = None;
+    let peaks = climb_from_every_start(target, stop, &mut main);
+    target.anchor = main.or(target.anchor.take());
+    let (mut peaks, x) =
+        (peaks?, target.anchor.iter().flat_map(|anchor| anchor.x.clone()).collect());
+    let Some(heaviest) = peaks.first().map(mass) else {
+        return Err(Error::Fit("the posterior has no density where the search starts".into()));
+    };
+    peaks.retain(|peak| mass(peak) > heaviest - NEGLIGIBLE);
+    Ok(Modes { peaks, x })
+}
+
+/// Every mode found, the heaviest first. `main` takes the anchor at that one.
+fn climb_from_every_start(
+    target: &mut Target<'_>,
+    stop: Stop,
+    main: &mut Option<Anchor>,
+) -> Result<Vec<Peak>> {
     let mut starts: Vec<_> =
         [target.start()].into_iter().chain(target.origin.clone()).map(Start::at).collect();
-    let (mut peaks, mut main, mut climbs) = (Vec::<Peak>::new(), None::<Anchor>, 0);
-    let is_new = |peaks: &[Peak], u: &[f64]| {
-        peaks.iter().all(|peak| reach(&Whitening::around(peak).inward(u)) > 1.0)
-    };
+    let (mut peaks, mut climbs) = (Vec::<Peak>::new(), 0);
     while let Some(start) = starts.pop().filter(|_| climbs < MAX_CLIMBS) {
         if start.x.is_none() && !is_new(&peaks, &start.u) {
             continue;
         }
         climbs += 1;
-        if let Some(main) = &main {
+        if let Some(main) = main {
             let x = start.x.clone().unwrap_or_else(|| main.x.clone());
             target.anchor = Some(Anchor::at(main.theta.clone(), x));
         }
+        let stop = if main.is_some() { Stop::ROUGH } else { stop };
         let found = match ascend_from(target, &start, stop, &peaks) {
             Err(Error::Fit(_)) if start.remote => None,
             other => other?,
@@ -79,15 +126,10 @@ pub(crate) fn modes(target: &mut Target<'_>, stop: Stop) -> Result<Vec<Peak>> {
         }
         let place = peaks.partition_point(|known| mass(known) >= mass(&peak));
         if place == 0 {
-            main = target.anchor.take();
+            *main = target.anchor.take();
         }
         peaks.insert(place, peak);
     }
-    let Some(heaviest) = peaks.first().map(mass) else {
-        return Err(Error::Fit("the posterior has no density where the search starts".into()));
-    };
-    peaks.retain(|peak| mass(peak) > heaviest - NEGLIGIBLE);
-    target.anchor = main;
     Ok(peaks)
 }
 

@@ -91,7 +91,7 @@ enum Wanted<'a> {
 }
 
 struct Exact<'a, 'm> {
-    target: Target<'m>,
+    target: &'a mut Target<'m>,
     frames: &'a [Frame],
     jumps: Jumps<'a>,
     tuning: Tuning,
@@ -103,7 +103,12 @@ struct Exact<'a, 'm> {
 }
 
 impl<'a, 'm> Exact<'a, 'm> {
-    fn new(target: Target<'m>, frames: &'a [Frame], chains: usize, wanted: Wanted<'a>) -> Self {
+    fn new(
+        target: &'a mut Target<'m>,
+        frames: &'a [Frame],
+        chains: usize,
+        wanted: Wanted<'a>,
+    ) -> Self {
         let jumps = Jumps::new(frames);
         let chain = |k| {
             let mut rng = stream(target.control.seed, Purpose::Chain, k);
@@ -135,7 +140,7 @@ impl<'a, 'm> Exact<'a, 'm> {
         self.target.monitor.plan(chains.len() * iterations);
         let done = self.target.map(chains.len(), 2.0 * iterations as f64, |k, solver| {
             let chain = &mut *chains[k].lock().unwrap_or_else(PoisonError::into_inner);
-            Walker::with(&self.target, solver, |walker| {
+            Walker::with(self.target, solver, |walker| {
                 self.start(walker, &mut chain.position)?;
                 let result = work(self, k, chain, walker);
                 self.failed.fetch_or(result.is_err(), Relaxed);
@@ -205,7 +210,7 @@ impl Sampler for Exact<'_, '_> {
         let anchored = anchor.map(|anchor| self.target.space.free(&anchor.theta, 1e-6));
         if self.frames.len() == 1 && anchored.is_some_and(|at| reach(&whitening.inward(&at)) > 0.7)
         {
-            visit(&mut self.target, &whitening.centre, |_| true)?;
+            visit(self.target, &whitening.centre, |_| true)?;
         }
         Ok(settled(&paths))
     }
@@ -258,13 +263,26 @@ pub fn exact(
 ) -> Result<Sampled> {
     length.check(model)?;
     let mut target = Target::new(model, control, monitor)?;
-    let frames = surveyed(&mut target)?;
+    monitor.limited(control.time_limit, || {
+        let frames = surveyed(&mut target)?;
+        exact_around(&mut target, &frames, length, keep_all)
+    })
+}
+
+/// The same around frames that are prepared.
+pub(crate) fn exact_around(
+    target: &mut Target<'_>,
+    frames: &[Frame],
+    length: Length,
+    keep_all: bool,
+) -> Result<Sampled> {
+    let monitor = target.monitor;
     let wanted = if keep_all { Wanted::All } else { Wanted::Thinned };
-    let mut sampler = Exact::new(target, &frames, length.chains, wanted);
+    let mut sampler = Exact::new(target, frames, length.chains, wanted);
     let ending = run(&mut sampler, Length { thin: 1, ..length }, monitor)?;
     let (records, tallies): (_, Vec<_>) =
         sampler.chains.into_iter().map(|chain| (chain.record, chain.tally)).unzip();
-    Sampled::new(&sampler.target, records, &tallies, ending)
+    Sampled::new(sampler.target, records, &tallies, ending)
 }
 
 /// Runs the chains of [`exact`] again, for the draws at the sorted positions `chosen` in each.
@@ -291,7 +309,7 @@ pub fn replay(
     let mut target = Target::new(model, control, monitor)?;
     let frames = surveyed(&mut target)?;
     let mut sampler =
-        Exact::new(target, &frames, length.chains, Wanted::Chosen(chosen, rows.as_ref()));
+        Exact::new(&mut target, &frames, length.chains, Wanted::Chosen(chosen, rows.as_ref()));
     super::schedule::warm_up(&mut sampler, length)?;
     sampler.sample(draws)?;
     Ok(take_kept(&mut sampler.chains.into_iter().map(|chain| chain.record).collect::<Vec<_>>()))

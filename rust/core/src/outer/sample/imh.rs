@@ -7,6 +7,7 @@ use super::schedule::{Chains, Length, Rate, Sampler, Trace, run, settled};
 use crate::error::require;
 use crate::inner::laplace::Target;
 use crate::model::Model;
+use crate::outer::integrate::frame::Frame;
 use crate::random::{Purpose, Stream, stream};
 use crate::{Control, Monitor, Result};
 use rand::RngExt;
@@ -25,6 +26,12 @@ pub struct Imh {
     pub fd_step: Option<f64>,
     /// The points on each axis of the pilot grid.
     pub pilot_axis_points: usize,
+}
+
+impl Default for Imh {
+    fn default() -> Self {
+        Self { length: Length::default(), scale: 1.0, fd_step: None, pilot_axis_points: 5 }
+    }
 }
 
 struct Chain {
@@ -127,8 +134,16 @@ pub fn imh(model: &Model, settings: Imh, control: &Control, monitor: &Monitor) -
     require!(scale > 0.0 && fd_step.is_none_or(|h| h > 0.0), "scale and fd_step must be positive");
     let plain = Control { correct: false, ..control.clone() };
     let mut target = Target::new(model, control, monitor)?;
-    pilot(&mut target, pilot_axis_points)?;
-    let frames = frames(&mut target, &plain, fd_step)?;
+    monitor.limited(control.time_limit, || {
+        pilot(&mut target, pilot_axis_points)?;
+        let frames = frames(&mut target, &plain, fd_step)?;
+        imh_around(&target, &frames, settings)
+    })
+}
+
+/// The same around frames of the plain marginal.
+pub(crate) fn imh_around(target: &Target<'_>, frames: &[Frame], settings: Imh) -> Result<Marginal> {
+    let (Imh { length, scale, .. }, Target { control, monitor, .. }) = (settings, target);
     let chain = |k: usize| {
         let (frame, rng) = (&frames[k % frames.len()], stream(control.seed, Purpose::Chain, k));
         Chain {
@@ -139,8 +154,8 @@ pub fn imh(model: &Model, settings: Imh, control: &Control, monitor: &Monitor) -
         }
     };
     let mut sampler = Independent {
-        target: &target,
-        jumps: Jumps::new(&frames),
+        target,
+        jumps: Jumps::new(frames),
         chains: (0..length.chains).map(chain).collect(),
         thin: length.thin,
         accept: Rate::default(),
@@ -155,5 +170,5 @@ pub fn imh(model: &Model, settings: Imh, control: &Control, monitor: &Monitor) -
         mean_accept: Rate::pooled([sampler.accept].into_iter()).unwrap_or(1.0),
         unconverged: sampler.unconverged,
     };
-    Marginal::new(&target, &frames, chains)
+    Marginal::new(target, frames, chains)
 }

@@ -35,7 +35,7 @@ pub(super) fn frames<'m>(
     step: Option<f64>,
 ) -> Result<Vec<Frame>> {
     let control = std::mem::replace(&mut target.control, plain);
-    let mut peaks = search::modes(target, Stop::ROUGH)?;
+    let mut peaks = search::modes(target, Stop::ROUGH)?.peaks;
     if step.is_some() {
         measure(target, &mut peaks[0], step)?;
     }

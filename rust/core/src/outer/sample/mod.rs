@@ -16,6 +16,11 @@ mod record;
 mod schedule;
 mod smc;
 
+pub(super) use exact::exact_around;
+pub(super) use imh::imh_around;
+pub(super) use nuts::nuts_around;
+pub(super) use pilot::prepared;
+
 pub use exact::{Sampled, exact, replay};
 pub use imh::{Imh, imh};
 pub use marginal::Marginal;

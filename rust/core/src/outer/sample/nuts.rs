@@ -10,6 +10,7 @@ use super::schedule::{Chains, Length, Rate, Sampler, Trace, run};
 use crate::error::require;
 use crate::inner::laplace::Target;
 use crate::model::Model;
+use crate::outer::integrate::frame::Frame;
 use crate::random::{Purpose, normals, stream};
 use crate::{Control, Error, Monitor, Result};
 use nuts_rs::{Chain, CpuLogpFunc, CpuMath, DiagNutsSettings, HasDims, LogpError, Settings};
@@ -35,6 +36,20 @@ pub struct Nuts {
     pub fd_gradient_step: Option<f64>,
     /// The points on each axis of the pilot grid.
     pub pilot_axis_points: usize,
+}
+
+impl Nuts {
+    /// The default settings for this many hyperparameters.
+    pub fn suited_to(dim: usize) -> Self {
+        Self {
+            length: Length::default(),
+            epsilon: 0.2 / (dim.max(1) as f64).sqrt(),
+            max_depth: 6,
+            target_accept: 0.8,
+            fd_gradient_step: None,
+            pilot_axis_points: 5,
+        }
+    }
 }
 
 /// One iteration of a chain.
@@ -236,6 +251,24 @@ pub fn nuts(
         "epsilon, max_depth and fd_gradient_step must be positive"
     );
     require!(target_accept > 0.0 && target_accept < 1.0, "target_accept must be between 0 and 1");
+    let plain = Control { correct: false, ..control.clone() };
+    let mut target = Target::new(model, control, monitor)?;
+    monitor.limited(control.time_limit, || {
+        pilot(&mut target, settings.pilot_axis_points)?;
+        let frames = frames(&mut target, &plain, None)?;
+        target.gradient_step = fd_gradient_step.unwrap_or(target.gradient_step);
+        nuts_around(&target, &frames, settings)
+    })
+}
+
+/// The same around frames of the plain marginal.
+pub(crate) fn nuts_around(
+    target: &Target<'_>,
+    frames: &[Frame],
+    settings: Nuts,
+) -> Result<(Marginal, Vec<Vec<Transition>>)> {
+    let Nuts { length, epsilon, max_depth, target_accept, .. } = settings;
+    let (model, monitor) = (target.model, target.monitor);
     let warmup = length.stated_warmup().unwrap_or(WARMUP);
     let mut own =
         DiagNutsSettings { num_tune: warmup as u64, maxdepth: max_depth, ..Default::default() };
@@ -245,12 +278,6 @@ pub fn nuts(
         step.adapt_options.method = nuts_rs::StepSizeAdaptMethod::Fixed(epsilon);
     }
 
-    let plain = Control { correct: false, ..control.clone() };
-    let mut target = Target::new(model, control, monitor)?;
-    pilot(&mut target, settings.pilot_axis_points)?;
-    let frames = &frames(&mut target, &plain, None)?;
-    target.gradient_step = fd_gradient_step.unwrap_or(target.gradient_step);
-    let target = &target;
     let (chains, transitions) = std::thread::scope(|scope| {
         let spawn = |k| {
             let (sender, requests) = channel();

@@ -117,6 +117,15 @@ pub fn vi(
     control: &Control,
     monitor: &Monitor,
 ) -> Result<Variational> {
+    monitor.limited(control.time_limit, || pathfinder(model, settings, control, monitor))
+}
+
+fn pathfinder(
+    model: &Model,
+    settings: Vi,
+    control: &Control,
+    monitor: &Monitor,
+) -> Result<Variational> {
     let Vi { n_draws, max_lbfgs, lbfgs_tol, pilot_axis_points } = settings;
     require!((2..=MAX_DRAWS).contains(&n_draws), "n_draws must be from 2 to {MAX_DRAWS}");
     let plain = Control { correct: false, ..control.clone() };
@@ -158,6 +167,7 @@ pub fn vi(
     );
     points.extend(guard.draw(&mut rng, guards));
     let values = log_densities(&target, &points)?;
+    monitor.relax();
     let bound = elbo(&values, &points[..n_draws - guards], &proposal);
     let whole = Blend(vec![((n_draws - guards) as f64, &proposal), (guards as f64, &guard)]);
     let ratios: Vec<f64> =

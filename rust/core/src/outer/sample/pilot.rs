@@ -4,6 +4,8 @@ use crate::error::require;
 use crate::inner::laplace::Target;
 use crate::outer::integrate::frame::Frame;
 use crate::outer::integrate::{fixed, nested};
+use crate::outer::modes::climb::{Peak, Stop, measure, visit};
+use crate::outer::modes::search::{self, Modes};
 use crate::{Error, Result};
 
 /// A pilot grid of more cells than this is searched one axis at a time.
@@ -48,12 +50,40 @@ pub(super) fn pilot(target: &mut Target<'_>, points: usize) -> Result<()> {
     Ok(())
 }
 
-/// The frames for a sampler of the exact posterior. Its chains cannot be relied on to find a mode
-/// that the survey missed, so a pilot grid helps where that is cheap.
+/// The frames for a sampler of the exact posterior.
 pub(super) fn surveyed(target: &mut Target<'_>) -> Result<Vec<Frame>> {
+    let modes = search::modes(target, Stop::ROUGH)?;
+    let frames = nested::frames(target, &modes.peaks)?;
+    prepared(target, &modes, frames)
+}
+
+/// The same from modes and frames that are known. It depends on nothing else that the target has
+/// done, so the chains are the same whichever mode of fitting asked for them.
+///
+/// Chains cannot be relied on to find a mode that the search missed, so a pilot grid has another
+/// look where that is cheap.
+pub(crate) fn prepared(
+    target: &mut Target<'_>,
+    modes: &Modes,
+    frames: Vec<Frame>,
+) -> Result<Vec<Frame>> {
+    modes.anchor(target);
     let (d, solves) = (target.dim() as i32, target.affordable(5e7, 0, 250) as f64);
     if let Some(points) = [5, 3].into_iter().find(|&n| d > 1 && (n as f64).powi(d) <= solves) {
         pilot(target, points)?;
+        let best = target.origin.clone().unwrap_or_else(|| target.start());
+        if modes.miss_one_from(target, &best)? {
+            let peaks = search::modes(target, Stop::ROUGH)?.peaks;
+            return nested::frames(target, &peaks);
+        }
+        modes.anchor(target);
     }
-    nested::locate(target)
+    if let Some(centre) = visit(target, &frames[0].whitening.centre, |_| true)?.1 {
+        measure(
+            target,
+            &mut Peak { covariance: modes.peaks[0].covariance.clone(), ..centre },
+            None,
+        )?;
+    }
+    Ok(frames)
 }

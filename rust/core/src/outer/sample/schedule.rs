@@ -1,32 +1,24 @@
 //! How long chains run: a warm-up in stages, and then batches until the checks pass.
 //!
-//! Every choice rests on the draws and on the model's sizes, never on the clock, so a seed gives
+//! Every choice rests on the draws and on the model's sizes, never on the clock unless a time limit is set, so a seed gives
 //! the same run on any number of threads.
 
 use crate::diagnostics::chain_summary;
 use crate::error::require;
 use crate::model::Model;
+use crate::outer::policy::sampling::{
+    BUDGET, CHEAP, MAX_ITERATIONS, QUANTILE_ERROR, TRIFLE, WARM_SHARE,
+};
+use crate::outer::policy::verdict::{ESS, RHAT, TARGET_ESS};
 use crate::posterior::{Cloud, LEVELS};
 use crate::{Monitor, Result};
 use rayon::prelude::*;
+use std::time::{Duration, Instant};
 
-/// The effective sample size that every checked quantity must reach, in its bulk and its tails.
-const ESS: f64 = 1000.0;
-const RHAT: f64 = 1.01;
-/// The Monte Carlo error of a reported quantile, in sds, that a cheap run goes on to reach.
-const QUANTILE_ERROR: f64 = 0.07;
-/// The work, in the nanoseconds of [`Model::cost`], up to which a run is cheap.
-pub(super) const CHEAP: f64 = 3e9;
-/// The work up to which a warm-up goes on although the chains have settled.
-const TRIFLE: f64 = 4e7;
-/// The work at which a run of no stated length gives up.
-pub(super) const BUDGET: f64 = 4e11;
-/// The share of it that the warm-up may take.
-const WARM_SHARE: f64 = 0.25;
-/// The iterations of all chains together at which a run gives up.
-const MAX_ITERATIONS: f64 = 4e5;
 /// The most numbers that the traces may hold.
 const MAX_TRACED: usize = 200_000_000;
+/// A slice of draws that takes less than this is followed by a longer one.
+const SLICE: Duration = Duration::from_millis(100);
 const MAX_CHAINS: usize = 10_000;
 /// The fewest draws of a chain from which R-hat can be computed.
 const FEWEST: usize = 6;
@@ -92,6 +84,8 @@ pub enum Stopped {
     Budget,
     /// It had the length that was asked for.
     Requested,
+    /// The time limit passed, or the caller hurried it.
+    TimeLimit,
 }
 
 /// The draws of one chain.
@@ -137,6 +131,16 @@ pub struct Chains {
 }
 
 impl Chains {
+    /// Whether no checked quantity has an R-hat or an effective sample size that is unreliable.
+    pub fn are_usable(&self) -> bool {
+        (0..self.traces[0].columns.len()).all(|j| {
+            let found = chain_summary(
+                &self.traces.iter().map(|trace| &trace.columns[j][..]).collect::<Vec<_>>(),
+            );
+            found.sd == 0.0 || (found.rhat < RHAT.1 && found.ess_bulk.min(found.ess_tail) >= ESS.1)
+        })
+    }
+
     /// Every draw of `theta`, chain after chain.
     pub fn cloud(&self) -> Cloud {
         Cloud::even(self.traces.iter().flat_map(|trace| trace.theta.iter().cloned()).collect())
@@ -205,6 +209,22 @@ pub(super) fn warm_up(sampler: &mut impl Sampler, length: Length) -> Result<usiz
     }
 }
 
+/// Adds draws in slices, between which it looks at the time limit. Says whether it added them all.
+/// The clock sets the size of a slice, which changes no draw.
+fn sample_in_time(sampler: &mut impl Sampler, mut draws: usize, monitor: &Monitor) -> Result<bool> {
+    let mut slice = 2 * FEWEST;
+    while draws > 0 {
+        if monitor.is_late() && !sampler.traces()[0].theta.is_empty() {
+            return Ok(false);
+        }
+        let (began, count) = (Instant::now(), slice.min(draws));
+        sampler.sample(count)?;
+        draws -= count;
+        slice *= if began.elapsed() < SLICE { 3 } else { 1 };
+    }
+    Ok(true)
+}
+
 /// Runs the chains, and returns the length of their warm-up and why they stopped.
 pub(super) fn run(
     sampler: &mut impl Sampler,
@@ -212,19 +232,22 @@ pub(super) fn run(
     monitor: &Monitor,
 ) -> Result<(usize, Stopped)> {
     let warmup = warm_up(sampler, length)?;
+    monitor.relax();
     if let Some(n_iter) = length.n_iter {
-        sampler.sample((n_iter - warmup) / length.thin)?;
-        return Ok((warmup, Stopped::Requested));
+        let whole = sample_in_time(sampler, (n_iter - warmup) / length.thin, monitor)?;
+        return Ok((warmup, if whole { Stopped::Requested } else { Stopped::TimeLimit }));
     }
 
     let (chains, thin) = (length.chains as f64, length.thin as f64);
     let most = (((1.0 - WARM_SHARE) / (thin * share(sampler, length))) as usize).max(4 * FEWEST);
     let cheap = (CHEAP / (chains * thin * sampler.cost())).min(0.25 * most as f64);
     let (mut drawn, mut passes) = (0, 0);
-    let mut goal = (1.2 * ESS / chains).max(50.0);
+    let mut goal = (1.2 * TARGET_ESS / chains).max(50.0);
     while drawn < most {
         let batch = (goal.ceil() as usize).min(most) - drawn;
-        sampler.sample(batch)?;
+        if !sample_in_time(sampler, batch, monitor)? {
+            return Ok((warmup, Stopped::TimeLimit));
+        }
         drawn += batch;
         let Shortfall { checks, quantiles } = Shortfall::of(&sampler.traces(), monitor)?;
         passes = if checks <= 1.0 { passes + 1 } else { 0 };
@@ -264,7 +287,7 @@ impl Shortfall {
             // The error of a quantile is that of its probability over the density there.
             let slope = [LEVELS[0], LEVELS[2]].map(|p| (at(p + 0.012) - at(p - 0.012)) / 0.024);
             let error = slope[0].max(slope[1]) * (LEVELS[0] * LEVELS[2] / ess).sqrt();
-            let checks = (ESS / ess).max((found.rhat - 1.0) / (RHAT - 1.0));
+            let checks = (TARGET_ESS / ess).max((found.rhat - 1.0) / (RHAT.0 - 1.0));
             Ok(Some((checks, (error / QUANTILE_ERROR).powi(2))))
         };
         let width = traces[0].columns.len();

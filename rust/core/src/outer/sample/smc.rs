@@ -5,10 +5,11 @@ use super::joint::{Heat, Position, Tally, Tuning, Walker};
 use super::jumps::Jumps;
 use super::pilot::surveyed;
 use super::record::{Keep, Record};
-use super::schedule::{BUDGET, CHEAP, Shortfall, Stopped};
+use super::schedule::{Shortfall, Stopped};
 use crate::error::require;
 use crate::inner::laplace::Target;
 use crate::model::Model;
+use crate::outer::policy::sampling::{BUDGET, CHEAP};
 use crate::posterior::Cloud;
 use crate::random::{Purpose, normals, stream};
 use crate::special::log_sum_exp;
@@ -151,6 +152,15 @@ pub fn smc(
     control: &Control,
     monitor: &Monitor,
 ) -> Result<Sampled> {
+    monitor.limited(control.time_limit, || temper(model, n_particles, control, monitor))
+}
+
+fn temper(
+    model: &Model,
+    n_particles: Option<usize>,
+    control: &Control,
+    monitor: &Monitor,
+) -> Result<Sampled> {
     let mut target = Target::new(model, control, monitor)?;
     let count = n_particles.unwrap_or_else(|| target.affordable(2e8, 2000, 8000));
     let most = MAX_NUMBERS / (model.len() + 2 * model.dim() + 32) / GROUPS * GROUPS;
@@ -197,10 +207,11 @@ pub fn smc(
         all.sweep(MOVES)?;
     }
 
+    monitor.relax();
     let (warmup, mut passes) = (MOVES * (all.sweeps - 1), 0);
     let each = (count * MOVES) as f64 * all.tuning.cost(model);
     let fewest = ((CHEAP / each) as usize).clamp(FEWEST_ROUNDS.0, FEWEST_ROUNDS.1);
-    for _ in 1..fewest {
+    for _ in (1..fewest).take_while(|_| !monitor.is_late()) {
         all.sweep(MOVES)?;
     }
     let mut round = fewest;
@@ -211,6 +222,7 @@ pub fn smc(
         let stopped = match n_particles {
             Some(_) => Some(Stopped::Requested),
             None if passes >= 2 => Some(Stopped::Converged),
+            None if monitor.is_late() => Some(Stopped::TimeLimit),
             None => (round >= MAX_ROUNDS || all.spent > 2.0 * BUDGET).then_some(Stopped::Budget),
         };
         if let Some(stopped) = stopped {

@@ -20,9 +20,14 @@ use std::f64::consts::{FRAC_PI_2, TAU};
 const GROUP: usize = 64;
 /// The stages of a warm-up, each of two moves and followed by a tuning.
 const STAGES: usize = 4;
-/// The rates of acceptance between which the number of steps stays as it is.
-const ACCEPTED: (f64, f64) = (0.7, 0.9);
-const MAX_STEPS: usize = 16;
+/// A move that loses more log density than this has diverged, as it does in the narrow arm of a
+/// ridge. Chains that diverge there would leave the arm out, and no weight would show it.
+const DIVERGENT: f64 = 3.0;
+/// The shares of divergent moves below which steps get longer, and above which they get shorter.
+const DIVERGED: (f64, f64) = (0.001, 0.005);
+/// The share of the moves whose steps are a third as long, for an arm that is narrower still.
+const FINE: f64 = 0.15;
+const MAX_STEPS: usize = 12;
 /// The draws from each side of the bridge that gives the normalising constant.
 const BRIDGE: usize = 4096;
 
@@ -75,8 +80,13 @@ impl Kernel<'_> {
     /// Fills the rest of the trial from its `z`.
     fn evaluate(&self, Buffers { trial, gradient, scratch, .. }: &mut Buffers) {
         multiply(&self.matrices[0], &trial.z, &mut trial.scores);
-        trial.scores.iter_mut().zip(&self.whitening.centre).for_each(|(score, centre)| *score += centre);
-        (trial.value, trial.log_density) = self.surrogate.evaluate(&trial.scores, self.heat, gradient, scratch);
+        trial
+            .scores
+            .iter_mut()
+            .zip(&self.whitening.centre)
+            .for_each(|(score, centre)| *score += centre);
+        (trial.value, trial.log_density) =
+            self.surrogate.evaluate(&trial.scores, self.heat, gradient, scratch);
         multiply(&self.matrices[1], gradient, &mut trial.force);
         trial.force.iter_mut().zip(&trial.z).for_each(|(force, z)| *force += z);
     }
@@ -87,42 +97,51 @@ impl Kernel<'_> {
         for vector in [&mut trial.z, &mut trial.scores, &mut trial.force, momentum, gradient] {
             vector.resize(scores.len(), 0.0);
         }
-        trial.force.iter_mut().zip(scores.iter().zip(&self.whitening.centre)).for_each(|(gap, (a, b))| *gap = a - b);
+        trial
+            .force
+            .iter_mut()
+            .zip(scores.iter().zip(&self.whitening.centre))
+            .for_each(|(gap, (a, b))| *gap = a - b);
         multiply(&self.matrices[2], &trial.force, &mut trial.z);
         self.evaluate(buffers);
     }
 
     /// About a quarter turn, in steps of a random size so that none sticks in a funnel. Says
-    /// whether it was accepted.
+    /// whether it diverged.
     fn turn(&self, state: &mut State, buffers: &mut Buffers, rng: &mut Stream) -> bool {
-        let angle = rng.random_range(0.6..1.3) * FRAC_PI_2 / self.steps as f64;
+        let steps = self.steps * if rng.random_bool(FINE) { 3 } else { 1 };
+        let angle = rng.random_range(0.6..1.3) * FRAC_PI_2 / steps as f64;
         let (sin, cos) = angle.sin_cos();
         normals(rng, &mut buffers.momentum);
         let before = state.log_density - 0.5 * dot(&buffers.momentum, &buffers.momentum);
         buffers.trial.z.copy_from_slice(&state.z);
         buffers.trial.force.copy_from_slice(&state.force);
-        for _ in 0..self.steps {
+        for _ in 0..steps {
             let Buffers { trial, momentum, .. } = buffers;
             for ((z, p), force) in trial.z.iter_mut().zip(momentum).zip(&trial.force) {
                 let kicked = *p + 0.5 * angle * force;
                 (*z, *p) = (cos * *z + sin * kicked, cos * kicked - sin * *z);
             }
             self.evaluate(buffers);
-            buffers.momentum.iter_mut().zip(&buffers.trial.force).for_each(|(p, force)| *p += 0.5 * angle * force);
+            buffers
+                .momentum
+                .iter_mut()
+                .zip(&buffers.trial.force)
+                .for_each(|(p, force)| *p += 0.5 * angle * force);
         }
         let after = buffers.trial.log_density - 0.5 * dot(&buffers.momentum, &buffers.momentum);
-        let accepted = rng.random::<f64>().ln() < after - before;
-        if accepted {
+        if rng.random::<f64>().ln() < after - before {
             std::mem::swap(state, &mut buffers.trial);
         }
-        accepted
+        after < before - DIVERGENT
     }
 
     /// Proposes the place around one mode that matches the state's around another.
     fn jump(&self, state: &mut State, buffers: &mut Buffers, rng: &mut Stream) {
         let count = self.frames.len();
         let first = rng.random_range(0..count);
-        let [from, to] = [first, (first + rng.random_range(1..count)) % count].map(|k| &self.frames[k].whitening);
+        let [from, to] = [first, (first + rng.random_range(1..count)) % count]
+            .map(|k| &self.frames[k].whitening);
         let u = to.outward(&from.inward(&self.surrogate.point(&state.scores)));
         self.place(&self.surrogate.scores(&u), buffers);
         let gain = self.heat * (buffers.trial.value - state.value) + to.log_det - from.log_det;
@@ -143,20 +162,29 @@ pub(super) struct Chains<'a> {
 
 impl<'a> Chains<'a> {
     /// A chain from each of the points, warmed up. `None` if they collapse.
-    pub fn warmed(surrogate: &'a Surrogate, frames: &'a [Frame], heat: f64, points: &[&[f64]], rng: Stream) -> Option<Self> {
-        let inside = |u: &&[f64]| surrogate.scores(u).iter().map(|score| score.clamp(0.5 - REACH, REACH - 0.5)).collect();
+    pub fn warmed(
+        surrogate: &'a Surrogate,
+        frames: &'a [Frame],
+        heat: f64,
+        points: &[&[f64]],
+        rng: Stream,
+    ) -> Option<Self> {
+        let inside = |u: &&[f64]| {
+            surrogate.scores(u).iter().map(|score| score.clamp(0.5 - REACH, REACH - 0.5)).collect()
+        };
         let positions: Vec<Vec<f64>> = points.iter().map(inside).collect();
         let whitening = Cloud::even(positions.clone()).whitening()?;
-        let mut kernel = Kernel { surrogate, frames, heat, whitening, matrices: Default::default(), steps: 3 };
+        let mut kernel =
+            Kernel { surrogate, frames, heat, whitening, matrices: Default::default(), steps: 3 };
         kernel.whiten_by(kernel.whitening.clone());
         let mut chains = Self { kernel, positions, rng, thin: 2 };
         let mut before = Vec::new();
         for _ in 0..STAGES {
             before.clone_from(&chains.positions);
-            let (accepted, steps) = (chains.advance(1).1, chains.kernel.steps);
-            chains.kernel.steps = match accepted {
-                rate if rate < ACCEPTED.0 => (2 * steps).min(MAX_STEPS),
-                rate if rate > ACCEPTED.1 => steps.div_ceil(2).max(steps - 1),
+            let (diverged, steps) = (chains.advance(1).1, chains.kernel.steps);
+            chains.kernel.steps = match diverged {
+                rate if rate > DIVERGED.1 => (2 * steps).min(MAX_STEPS),
+                rate if rate < DIVERGED.0 => (steps - 1).max(2),
                 _ => steps,
             };
             chains.kernel.whiten_by(Cloud::even(chains.positions.clone()).whitening()?);
@@ -170,24 +198,29 @@ impl<'a> Chains<'a> {
     /// The largest correlation of a score with its value at earlier positions.
     fn correlation_with(&self, before: &[Vec<f64>]) -> f64 {
         let axis = |(j, sd): (usize, f64)| {
-            let jumps = self.positions.iter().zip(before).map(|(now, then)| (now[j] - then[j]).powi(2));
+            let jumps =
+                self.positions.iter().zip(before).map(|(now, then)| (now[j] - then[j]).powi(2));
             1.0 - jumps.sum::<f64>() / (2.0 * sd * sd * before.len() as f64)
         };
         self.kernel.whitening.sds().into_iter().enumerate().map(axis).fold(0.0, f64::max)
     }
 
-    /// `sweeps` draws of every chain, sweep after sweep, and the rate of acceptance.
+    /// `sweeps` draws of every chain, sweep after sweep, and the share of moves that diverged.
     fn advance(&mut self, sweeps: usize) -> (Vec<Draw>, f64) {
         let (kernel, thin, count) = (&self.kernel, self.thin, self.positions.len());
-        let groups: Vec<_> = self.positions.chunks_mut(GROUP).map(|group| (group, Stream::from_rng(&mut self.rng))).collect();
+        let groups: Vec<_> = self
+            .positions
+            .chunks_mut(GROUP)
+            .map(|group| (group, Stream::from_rng(&mut self.rng)))
+            .collect();
         let run = |(group, mut rng): (&mut [Vec<f64>], Stream)| {
-            let (mut buffers, mut paths, mut accepted) = (Buffers::default(), Vec::new(), 0);
+            let (mut buffers, mut paths, mut diverged) = (Buffers::default(), Vec::new(), 0);
             for position in group {
                 kernel.place(position, &mut buffers);
                 let (mut state, mut path) = (buffers.trial.clone(), Vec::with_capacity(sweeps));
                 for _ in 0..sweeps {
                     for _ in 0..thin {
-                        accepted += usize::from(kernel.turn(&mut state, &mut buffers, &mut rng));
+                        diverged += usize::from(kernel.turn(&mut state, &mut buffers, &mut rng));
                     }
                     if kernel.frames.len() > 1 {
                         kernel.jump(&mut state, &mut buffers, &mut rng);
@@ -198,27 +231,35 @@ impl<'a> Chains<'a> {
                 *position = state.scores;
                 paths.push(path.into_iter());
             }
-            (paths, accepted)
+            (paths, diverged)
         };
-        let (paths, accepted): (Vec<_>, Vec<_>) = groups.into_par_iter().map(run).unzip();
+        let (paths, diverged): (Vec<_>, Vec<_>) = groups.into_par_iter().map(run).unzip();
         let mut paths: Vec<_> = paths.into_iter().flatten().collect();
         let draws = (0..sweeps * count).filter_map(|k| paths[k % count].next()).collect();
-        (draws, accepted.iter().sum::<usize>() as f64 / (sweeps * thin * count) as f64)
+        (draws, diverged.iter().sum::<usize>() as f64 / (sweeps * thin * count) as f64)
     }
 
-    pub fn debug(&self) -> String { format!("steps {} thin {}", self.kernel.steps, self.thin) } // DBG
     /// Adds draws until there are at least `count`.
     pub fn extend(&mut self, draws: &mut Vec<Draw>, count: usize, monitor: &Monitor) -> Result<()> {
         while draws.len() < count {
             monitor.check()?;
-            draws.extend(self.advance((count - draws.len()).div_ceil(self.positions.len()).min(8)).0);
+            draws.extend(
+                self.advance((count - draws.len()).div_ceil(self.positions.len()).min(8)).0,
+            );
         }
         Ok(())
     }
 
+    /// The log of the integral of `exp(s)`.
+    pub fn log_mass(&mut self, draws: &[Draw]) -> f64 {
+        let untempering: Vec<f64> =
+            draws.iter().map(|draw| (1.0 - self.kernel.heat) * draw.value).collect();
+        self.log_tempered_mass(draws) + log_sum_exp(&untempering) - (draws.len() as f64).ln()
+    }
+
     /// The log of the integral of `exp(heat s)`, by the optimal bridge (Meng and Wong 1996) between
     /// the draws and their Gaussian.
-    pub fn log_normaliser(&mut self, draws: &[Draw]) -> f64 {
+    fn log_tempered_mass(&mut self, draws: &[Draw]) -> f64 {
         let (kernel, mut buffers) = (&self.kernel, Buffers::default());
         let constant = kernel.whitening.log_det + 0.5 * draws[0].u.len() as f64 * TAU.ln();
         let ratio = |State { z, log_density, .. }: &State| log_density + 0.5 * dot(z, z) + constant;
@@ -232,7 +273,12 @@ impl<'a> Chains<'a> {
         }
         let mut estimate = log_sum_exp(&gaussian) - (gaussian.len() as f64).ln();
         for _ in 0..8 {
-            let sum = |ratios: &[f64], sign: f64| ratios.iter().map(|ratio| 1.0 / (1.0 + (sign * (ratio - estimate)).exp())).sum::<f64>();
+            let sum = |ratios: &[f64], sign: f64| {
+                ratios
+                    .iter()
+                    .map(|ratio| 1.0 / (1.0 + (sign * (ratio - estimate)).exp()))
+                    .sum::<f64>()
+            };
             estimate += (sum(&gaussian, -1.0) / sum(&own, 1.0)).ln();
         }
         estimate

@@ -27,7 +27,10 @@ pub(super) fn walked(frames: &[Frame]) -> Vec<Solved> {
     for frame in frames {
         let height = frame.value + frame.correction(&frame.whitening.centre) - top(frames);
         for (j, profile) in frame.profiles.iter().enumerate() {
-            let stop = |&(z, value): &(f64, f64)| Solved { u: frame.whitening.along(j, z), value: height + value, gradient: None };
+            let stop = |&(z, value): &(f64, f64)| {
+                let u = frame.whitening.along(j, z);
+                observation(frames, &u, height + value, frame.correction(&u))
+            };
             solved.extend(profile.knots().iter().filter(|knot| j == 0 || knot.0 != 0.0).map(stop));
         }
     }
@@ -35,12 +38,18 @@ pub(super) fn walked(frames: &[Frame]) -> Vec<Solved> {
 }
 
 /// Draws from the frames' profiles, widened as tempering would widen a Gaussian.
-pub(super) fn first_draws(frames: &[Frame], heat: f64, count: usize, rng: &mut Stream) -> Vec<Draw> {
+pub(super) fn first_draws(
+    frames: &[Frame],
+    heat: f64,
+    count: usize,
+    rng: &mut Stream,
+) -> Vec<Draw> {
     let blend = Blend::of_frames(frames);
     let draw = |_| {
         let mut scores = vec![0.0; frames[0].profiles.len()];
         normals(rng, &mut scores);
-        let quantiles: Vec<f64> = scores.iter().map(|z| normal_cdf(z / heat.sqrt()).clamp(1e-4, 1.0 - 1e-4)).collect();
+        let quantiles: Vec<f64> =
+            scores.iter().map(|z| normal_cdf(z / heat.sqrt()).clamp(1e-4, 1.0 - 1e-4)).collect();
         let u = frames[blend.pick(rng)].point(&quantiles);
         Draw { value: blend.log_density(&u), u, scores }
     };
@@ -49,11 +58,21 @@ pub(super) fn first_draws(frames: &[Frame], heat: f64, count: usize, rng: &mut S
 
 /// Starts for `count` chains on a new surrogate. A draw where it has fallen far more than at most
 /// is passed over, since a chain there might never leave.
-pub(super) fn survivors<'a>(draws: &'a [Draw], surrogate: &Surrogate, count: usize, rng: &mut Stream) -> Vec<&'a [f64]> {
-    let changes: Vec<f64> = draws.iter().map(|draw| surrogate.value(&draw.u) - draw.value).collect();
+pub(super) fn survivors<'a>(
+    draws: &'a [Draw],
+    surrogate: &Surrogate,
+    count: usize,
+    rng: &mut Stream,
+) -> Vec<&'a [f64]> {
+    let changes: Vec<f64> =
+        draws.iter().map(|draw| surrogate.value(&draw.u) - draw.value).collect();
     let mut sorted = changes.clone();
     let typical = *sorted.select_nth_unstable_by(3 * draws.len() / 4, f64::total_cmp).1;
-    let kept = draws.iter().zip(changes).rev().filter(|(_, change)| rng.random::<f64>().ln() < change - typical + 1.0);
+    let kept = draws
+        .iter()
+        .zip(changes)
+        .rev()
+        .filter(|(_, change)| rng.random::<f64>().ln() < change - typical + 1.0);
     let kept: Vec<&[f64]> = kept.map(|(draw, _)| &draw.u[..]).collect();
     kept.into_iter().cycle().take(count).collect()
 }
@@ -62,7 +81,9 @@ pub(super) fn survivors<'a>(draws: &'a [Draw], surrogate: &Surrogate, count: usi
 /// point. Those find the arms of a funnel, and any bump that the surrogate has made up.
 pub(super) fn next_points(draws: &[Draw], solved: &[Solved], count: usize) -> Vec<Draw> {
     let whitening = Cloud::even(draws.iter().map(|draw| draw.u.clone()).collect()).whitening();
-    let white = |u: &Vec<f64>| whitening.as_ref().map_or_else(|| u.clone(), |whitening| whitening.inward(u));
+    let white = |u: &Vec<f64>| {
+        whitening.as_ref().map_or_else(|| u.clone(), |whitening| whitening.inward(u))
+    };
     let candidates: Vec<Vec<f64>> = draws.iter().map(|draw| white(&draw.u)).collect();
     let mut gaps = vec![f64::INFINITY; draws.len()];
     let approach = |gaps: &mut [f64], point: &[f64]| {
@@ -80,35 +101,45 @@ pub(super) fn next_points(draws: &[Draw], solved: &[Solved], count: usize) -> Ve
     (0..count).map(pick).collect()
 }
 
-/// A solve as the regression takes it.
-pub(super) fn observation(u: &[f64], value: f64, gradient: Option<Vec<f64>>) -> Solved {
-    let value = if value.is_finite() { value } else { -FLOOR - u.len() as f64 };
-    Solved { u: u.to_vec(), value, gradient: gradient.filter(|slope| slope.iter().all(|s| s.is_finite())) }
+/// A solve as the regression takes it, from its corrected log density less the top.
+fn observation(frames: &[Frame], u: &[f64], value: f64, correction: f64) -> Solved {
+    let at_mode = frames[0].correction(&frames[0].whitening.centre);
+    let (value, correction) = if value.is_finite() {
+        (value, correction - at_mode)
+    } else {
+        (-FLOOR - u.len() as f64, 0.0)
+    };
+    Solved { u: u.to_vec(), value, correction, gradient: None }
 }
 
-/// The outcome at each draw, and the corrected log density less the top.
-pub(super) fn values(target: &Target<'_>, frames: &[Frame], draws: &[Draw]) -> Result<Vec<(Outcome, f64)>> {
+/// A solve at a draw.
+pub(super) struct Fresh {
+    pub outcome: Outcome,
+    /// The corrected log density less the top, which is minus infinity unless the solve converged.
+    pub value: f64,
+    pub solved: Solved,
+}
+
+/// Solves at each draw, with or without the gradient.
+pub(super) fn solve(
+    target: &Target<'_>,
+    frames: &[Frame],
+    draws: &[Draw],
+    sloped: bool,
+) -> Result<Vec<Fresh>> {
     let points: Vec<_> = draws.iter().map(|draw| draw.u.clone()).collect();
     target.each_draw(&points, |solver, u| {
-        let (outcome, correction) = frames[0].solve(target, solver, u)?;
-        Ok((outcome, target.density(outcome, u) + correction - top(frames)))
-    })
-}
-
-/// The same density with its gradient. The correction's share of that comes from the curves of the
-/// nearest frame.
-pub(super) fn gradients(target: &Target<'_>, frames: &[Frame], draws: &[Draw]) -> Result<Vec<Solved>> {
-    target.map(draws.len(), 3.0, |k, solver| {
-        let u = &draws[k].u;
-        solver.tol = solver.tol.max(TOLERANCE);
+        if sloped {
+            solver.tol = target.control.tol.max(TOLERANCE);
+        }
         let (outcome, correction) = frames[0].solve(target, solver, u)?;
         let value = target.density(outcome, u) + correction - top(frames);
-        let slope = match value.is_finite().then(|| target.gradient(solver, u)).transpose() {
-            Err(Error::Fit(_)) => None,
-            other => other?.map(|gradient| gradient.slope),
-        };
-        let nearest = frames.iter().max_by(|a, b| a.log_density(u).total_cmp(&b.log_density(u)));
-        let extra = nearest.unwrap_or(&frames[0]).correction_slope(u);
-        Ok(observation(u, value, slope.map(|slope| slope.iter().zip(extra).map(|(a, b)| a + b).collect())))
+        let mut solved = observation(frames, u, value, correction);
+        solved.gradient =
+            match (sloped && value.is_finite()).then(|| target.gradient(solver, u)).transpose() {
+                Err(Error::Fit(_)) => None,
+                other => other?.map(|gradient| gradient.slope),
+            };
+        Ok(Fresh { outcome, value, solved })
     })
 }

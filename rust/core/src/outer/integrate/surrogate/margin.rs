@@ -38,7 +38,8 @@ impl Margin {
     /// `None` if the draws have no spread.
     pub fn new(mut draws: Vec<f64>) -> Option<Self> {
         draws.sort_unstable_by(f64::total_cmp);
-        let quantiles = QUANTILES.map(|score| draws[(normal_cdf(score) * draws.len() as f64) as usize]);
+        let quantiles =
+            QUANTILES.map(|score| draws[(normal_cdf(score) * draws.len() as f64) as usize]);
         let least = 0.02 * (quantiles[6] - quantiles[2]);
         let secant = |k: usize| {
             let (low, high) = (QUANTILES[k], QUANTILES[k + 1]);
@@ -46,11 +47,13 @@ impl Margin {
         };
         let secants: Vec<(f64, f64)> = (0..QUANTILES.len() - 1).map(secant).collect();
         let slope = |node: usize| {
-            let k = secants[1..secants.len() - 1].partition_point(|secant| secant.0 < node_score(node));
+            let k =
+                secants[1..secants.len() - 1].partition_point(|secant| secant.0 < node_score(node));
             let ((low, below), (high, above)) = (secants[k], secants[k + 1]);
             below + (above - below) * ((node_score(node) - low) / (high - low)).clamp(0.0, 1.0)
         };
-        let (slopes, mut values): (Vec<f64>, _) = ((0..NODES).map(slope).collect(), vec![0.0; NODES]);
+        let (slopes, mut values): (Vec<f64>, _) =
+            ((0..NODES).map(slope).collect(), vec![0.0; NODES]);
         for node in 1..NODES {
             values[node] = values[node - 1] + 0.5 * SPACING * (slopes[node - 1] + slopes[node]);
         }
@@ -113,7 +116,8 @@ impl Basis {
     /// The sigmoids, each zero at the median.
     pub fn shared(&self, u: f64) -> Vec<Term> {
         let sigmoid = |&(centre, width): &(f64, f64)| {
-            let (t, middle) = (((u - centre) / width).tanh(), ((self.line.0 - centre) / width).tanh());
+            let (t, middle) =
+                (((u - centre) / width).tanh(), ((self.line.0 - centre) / width).tanh());
             [2.0 * (t - middle), 2.0 * (1.0 - t * t) / width]
         };
         self.sigmoids.iter().map(sigmoid).collect()
@@ -127,7 +131,9 @@ impl Basis {
             [3.0 * (t.max(0.0) + (-t.abs()).exp().ln_1p()), 3.0 / (width * (1.0 + (-t).exp()))]
         };
         let products = (0..shared.len()).flat_map(|a| {
-            shared[..=a].iter().map(move |g| [shared[a][0] * g[0], shared[a][1] * g[0] + shared[a][0] * g[1]])
+            shared[..=a]
+                .iter()
+                .map(move |g| [shared[a][0] * g[0], shared[a][1] * g[0] + shared[a][0] * g[1]])
         });
         let line = [10.0 * (u - self.line.0) / self.line.1, 10.0 / self.line.1];
         [line].into_iter().chain(self.hinges.iter().map(hinge)).chain(products).collect()

@@ -16,6 +16,8 @@ const LEVER: f64 = 0.5;
 pub(super) struct Solved {
     pub u: Vec<f64>,
     pub value: f64,
+    /// The part of the value that the gradient leaves out.
+    pub correction: f64,
     pub gradient: Option<Vec<f64>>,
 }
 
@@ -64,8 +66,14 @@ impl Layout {
     }
 
     /// Each sigmoid of axis `j` with each of the axes in `others`.
-    fn pairs(self, j: usize, others: impl Iterator<Item = usize>) -> impl Iterator<Item = (usize, usize, usize, usize)> {
-        let products = move |k| (0..self.shared * self.shared).map(move |c| (k, c / self.shared, c % self.shared));
+    fn pairs(
+        self,
+        j: usize,
+        others: impl Iterator<Item = usize>,
+    ) -> impl Iterator<Item = (usize, usize, usize, usize)> {
+        let products = move |k| {
+            (0..self.shared * self.shared).map(move |c| (k, c / self.shared, c % self.shared))
+        };
         others.flat_map(products).map(move |(k, a, b)| (self.pair((j, a), (k, b)), a, k, b))
     }
 }
@@ -84,8 +92,19 @@ struct NormalEquations(Mat<f64>, Mat<f64>);
 impl NormalEquations {
     /// Adds rows, given as the columns of `rows`, whose entries belong to the coefficients at `places`.
     fn add(&mut self, places: &[usize], rows: &Mat<f64>, y: &[f64]) {
-        let (mut cross, full) = (Mat::zeros(places.len(), places.len()), BlockStructure::Rectangular);
-        matmul(&mut cross, BlockStructure::TriangularLower, Accum::Replace, rows, full, rows.transpose(), full, 1.0, Par::Seq);
+        let (mut cross, full) =
+            (Mat::zeros(places.len(), places.len()), BlockStructure::Rectangular);
+        matmul(
+            &mut cross,
+            BlockStructure::TriangularLower,
+            Accum::Replace,
+            rows,
+            full,
+            rows.transpose(),
+            full,
+            1.0,
+            Par::Seq,
+        );
         for (b, &second) in places.iter().enumerate() {
             for (a, &first) in places.iter().enumerate().skip(b) {
                 self.0[(first.max(second), first.min(second))] += cross[(a, b)];
@@ -94,7 +113,8 @@ impl NormalEquations {
         }
     }
 
-    fn add_values(&mut self, layout: Layout, points: &[(&Solved, Terms)]) {
+    /// Adds the values less their corrections, and returns `Xᵀy` for the corrections.
+    fn add_values(&mut self, layout: Layout, points: &[(&Solved, Terms)]) -> Mat<f64> {
         let mut rows = Mat::zeros(layout.len(), points.len());
         for (i, (point, terms)) in points.iter().enumerate() {
             let (row, weight) = (rows.col_as_slice_mut(i), point.weight());
@@ -106,22 +126,36 @@ impl NormalEquations {
                 }
             }
         }
-        let y: Vec<f64> = points.iter().map(|(point, _)| point.weight() * point.value).collect();
+        let y: Vec<f64> = points
+            .iter()
+            .map(|(point, _)| point.weight() * (point.value - point.correction))
+            .collect();
         self.add(&Vec::from_iter(0..layout.len()), &rows, &y);
+        rows * Mat::from_fn(points.len(), 1, |i, _| points[i].0.weight() * points[i].0.correction)
     }
 
     /// The derivatives along one axis, which involve only the terms that hold it.
-    fn add_derivatives(&mut self, layout: Layout, j: usize, margin: &Margin, points: &[(&Solved, Terms)]) {
+    fn add_derivatives(
+        &mut self,
+        layout: Layout,
+        j: usize,
+        margin: &Margin,
+        points: &[(&Solved, Terms)],
+    ) {
         let pairs: Vec<_> = layout.pairs(j, (0..layout.dim).filter(|&k| k != j)).collect();
         let places: Vec<usize> = layout.own(j).chain(pairs.iter().map(|pair| pair.0)).collect();
         let (mut rows, mut y) = (Mat::zeros(places.len(), points.len()), vec![0.0; points.len()]);
         for (i, (point, terms)) in points.iter().enumerate() {
             let Some(gradient) = &point.gradient else { continue };
-            let weight = LEVER * point.weight() * margin.slopes[interval(margin.score(point.u[j])).0];
+            let weight =
+                LEVER * point.weight() * margin.slopes[interval(margin.score(point.u[j])).0];
             let (own, shared) = &terms[j];
             let products = pairs.iter().map(|&(_, a, k, b)| shared[a][1] * terms[k].1[b][0]);
             let row = own.iter().map(|term| term[1]).chain(products);
-            rows.col_as_slice_mut(i).iter_mut().zip(row).for_each(|(entry, term)| *entry = weight * term);
+            rows.col_as_slice_mut(i)
+                .iter_mut()
+                .zip(row)
+                .for_each(|(entry, term)| *entry = weight * term);
             y[i] = weight * gradient[j];
         }
         self.add(&places, &rows, &y);
@@ -146,7 +180,7 @@ pub(super) struct Scratch {
     coupled: Vec<f64>,
 }
 
-/// `out = A x` for a small square matrix, column after column.
+/// `out = A x` for a small matrix, column after column.
 pub(super) fn multiply(matrix: &[f64], x: &[f64], out: &mut [f64]) {
     out.fill(0.0);
     vectorised!(_ => for (column, x) in matrix.chunks_exact(out.len()).zip(x) {
@@ -157,30 +191,44 @@ pub(super) fn multiply(matrix: &[f64], x: &[f64], out: &mut [f64]) {
 }
 
 impl Surrogate {
-    /// `None` if the regression is singular.
+    /// The corrections have no gradients, and so a regression of their own. `None` if one is singular.
     pub fn fit(margins: Vec<Margin>, solved: &[Solved]) -> Option<Self> {
         let layout = Layout::new(margins.len());
-        let bases: Vec<Basis> = margins.iter().map(|margin| Basis::new(margin, layout.shared)).collect();
+        let bases: Vec<Basis> =
+            margins.iter().map(|margin| Basis::new(margin, layout.shared)).collect();
         let at = |u: &[f64]| bases.iter().zip(u).map(|(basis, u)| terms(basis, *u)).collect();
-        let points: Vec<(&Solved, Terms)> = solved.iter().map(|point| (point, at(&point.u))).collect();
+        let points: Vec<(&Solved, Terms)> =
+            solved.iter().map(|point| (point, at(&point.u))).collect();
         let size = layout.len();
         let penalty = Mat::from_fn(size, size, |i, j| if i == j && i > 0 { RIDGE } else { 0.0 });
         let mut equations = NormalEquations(penalty, Mat::zeros(size, 1));
-        equations.add_values(layout, &points);
+        let mut correction = equations.add_values(layout, &points);
+        if correction.norm_max() > 0.0 {
+            correction = equations.0.llt(Side::Lower).ok()?.solve(&correction);
+        }
         for (j, margin) in margins.iter().enumerate() {
             equations.add_derivatives(layout, j, margin, &points);
         }
-        let solution = equations.0.llt(Side::Lower).ok()?.solve(&equations.1);
-        solution.is_all_finite().then(|| Self::tabulated(layout, margins, &bases, solution.col_as_slice(0)))
+        let solution = equations.0.llt(Side::Lower).ok()?.solve(&equations.1) + correction;
+        solution
+            .is_all_finite()
+            .then(|| Self::tabulated(layout, margins, &bases, solution.col_as_slice(0)))
     }
 
-    fn tabulated(layout: Layout, margins: Vec<Margin>, bases: &[Basis], coefficients: &[f64]) -> Self {
+    fn tabulated(
+        layout: Layout,
+        margins: Vec<Margin>,
+        bases: &[Basis],
+        coefficients: &[f64],
+    ) -> Self {
         let (shared, width) = (layout.shared, layout.dim * layout.shared);
         let (mut table, mut coupling) = (Vec::new(), vec![0.0; width * width]);
         for (j, (margin, basis)) in margins.iter().zip(bases).enumerate() {
             for (u, slope) in margin.values.iter().zip(&margin.slopes) {
                 let (own, sigmoids) = terms(basis, *u);
-                table.push(own.iter().zip(&coefficients[layout.own(j)]).map(|(term, c)| term[0] * c).sum());
+                table.push(
+                    own.iter().zip(&coefficients[layout.own(j)]).map(|(term, c)| term[0] * c).sum(),
+                );
                 table.push(slope.ln());
                 table.extend(sigmoids.iter().map(|term| term[0]));
             }
@@ -189,6 +237,18 @@ impl Surrogate {
             }
         }
         Self { margins, shared, constant: coefficients[0], table, coupling }
+    }
+
+    /// `f_j`, the log of the margin's slope, and the sigmoids of an axis, at a node.
+    pub fn row(&self, j: usize, node: usize) -> &[f64] {
+        &self.table[(j * NODES + node) * (2 + self.shared)..][..2 + self.shared]
+    }
+
+    /// What the other axes multiply each sigmoid by, `sum_k B_jk g_k`.
+    pub fn pulls(&self, scores: &[f64]) -> Vec<f64> {
+        let mut scratch = Scratch::default();
+        self.evaluate(scores, 1.0, &mut [], &mut scratch);
+        scratch.coupled
     }
 
     pub fn scores(&self, u: &[f64]) -> Vec<f64> {
@@ -201,18 +261,28 @@ impl Surrogate {
 
     /// `s(u)`, which is minus infinity beyond the reach of the margins.
     pub fn value(&self, u: &[f64]) -> f64 {
-        self.evaluate(&self.scores(u), 1.0, &mut vec![0.0; u.len()], &mut Scratch::default()).0
+        self.evaluate(&self.scores(u), 1.0, &mut [], &mut Scratch::default()).0
     }
 
     /// `s` at these scores, and the log density of the scores under `exp(heat s)`, whose gradient
     /// is written.
-    pub fn evaluate(&self, scores: &[f64], heat: f64, gradient: &mut [f64], scratch: &mut Scratch) -> (f64, f64) {
+    pub fn evaluate(
+        &self,
+        scores: &[f64],
+        heat: f64,
+        gradient: &mut [f64],
+        scratch: &mut Scratch,
+    ) -> (f64, f64) {
         let (stride, Scratch { sigmoids, coupled }) = (2 + self.shared, scratch);
-        let rows = |j: usize, node: usize| self.table[(j * NODES + node) * stride..][..2 * stride].split_at(stride);
+        let rows = |j: usize, node: usize| {
+            self.table[(j * NODES + node) * stride..][..2 * stride].split_at(stride)
+        };
         let (mut value, mut jacobian) = (self.constant, 0.0);
         sigmoids.resize(scores.len() * self.shared, 0.0);
         coupled.resize(sigmoids.len(), 0.0);
-        for (j, (score, out)) in scores.iter().zip(sigmoids.chunks_exact_mut(self.shared)).enumerate() {
+        for (j, (score, out)) in
+            scores.iter().zip(sigmoids.chunks_exact_mut(self.shared)).enumerate()
+        {
             let (node, within) = interval(*score);
             let (low, high) = rows(j, node);
             let at = |c: usize| low[c] + within * (high[c] - low[c]);
@@ -221,12 +291,16 @@ impl Surrogate {
         }
         multiply(&self.coupling, sigmoids, coupled);
         value += 0.5 * sigmoids.iter().zip(&*coupled).map(|(g, b)| g * b).sum::<f64>();
-        for (j, (out, pulls)) in gradient.iter_mut().zip(coupled.chunks_exact(self.shared)).enumerate() {
+        for (j, (out, pulls)) in
+            gradient.iter_mut().zip(coupled.chunks_exact(self.shared)).enumerate()
+        {
             let (low, high) = rows(j, interval(scores[j]).0);
-            let through: f64 = pulls.iter().enumerate().map(|(a, pull)| pull * (high[2 + a] - low[2 + a])).sum();
+            let through: f64 =
+                pulls.iter().enumerate().map(|(a, pull)| pull * (high[2 + a] - low[2 + a])).sum();
             *out = (heat * (high[0] - low[0] + through) + high[1] - low[1]) / SPACING;
         }
-        let value = if scores.iter().all(|score| score.abs() < REACH) { value } else { f64::NEG_INFINITY };
+        let value =
+            if scores.iter().all(|score| score.abs() < REACH) { value } else { f64::NEG_INFINITY };
         (value, heat * value + jacobian)
     }
 }

@@ -12,6 +12,8 @@ use faer::Mat;
 
 /// The scores at which the fitted `w` can change its slope along each axis.
 const KNOTS: [f64; 5] = [-2.4, -1.2, 0.0, 1.2, 2.4];
+/// A draw beyond this score moves a reported quantile no more than one at it.
+const FARTHEST: f64 = 2.6;
 
 pub(super) struct Residuals<'a> {
     solved: &'a [Draw],
@@ -29,12 +31,17 @@ impl<'a> Residuals<'a> {
     pub fn new(draws: &'a [Draw], values: &[f64], heat: f64) -> Self {
         let solved = &draws[..values.len()];
         let untempered: Vec<f64> = solved.iter().map(|draw| (1.0 - heat) * draw.value).collect();
-        let true_logs: Vec<f64> = solved.iter().zip(values).map(|(draw, value)| value - heat * draw.value).collect();
+        let true_logs: Vec<f64> =
+            solved.iter().zip(values).map(|(draw, value)| value - heat * draw.value).collect();
         let total = log_sum_exp(&untempered);
         let log_mean = log_sum_exp(&true_logs) - total;
         Self {
             shares: untempered.iter().map(|log| (log - total).exp()).collect(),
-            ratios: solved.iter().zip(values).map(|(draw, value)| (value - draw.value - log_mean).exp()).collect(),
+            ratios: solved
+                .iter()
+                .zip(values)
+                .map(|(draw, value)| (value - draw.value - log_mean).exp())
+                .collect(),
             solved,
             heat,
             log_mean,
@@ -43,13 +50,16 @@ impl<'a> Residuals<'a> {
 
     /// A draw's normal score under the surrogate itself.
     fn score(&self, draw: &Draw, j: usize) -> f64 {
-        draw.scores[j] / self.heat.sqrt()
+        (draw.scores[j] / self.heat.sqrt()).clamp(-FARTHEST, FARTHEST)
     }
 
     /// The Monte Carlo error of the change in the mean of a function.
     fn error_of(&self, f: impl Fn(&Draw) -> f64) -> f64 {
         let terms = self.solved.iter().zip(self.shares.iter().zip(&self.ratios));
-        let error = terms.map(|(draw, (share, w))| (share * (w - 1.0) * f(draw)).powi(2)).sum::<f64>().sqrt();
+        let error = terms
+            .map(|(draw, (share, w))| (share * (w - 1.0) * f(draw)).powi(2))
+            .sum::<f64>()
+            .sqrt();
         if error.is_nan() { f64::INFINITY } else { error }
     }
 
@@ -71,7 +81,8 @@ impl<'a> Residuals<'a> {
     fn hats(&self, draw: &Draw) -> impl Iterator<Item = (usize, f64)> {
         (0..draw.u.len()).flat_map(move |j| {
             let last = KNOTS.len() - 1;
-            let place = ((self.score(draw, j) - KNOTS[0]) / (KNOTS[1] - KNOTS[0])).clamp(0.0, last as f64);
+            let place =
+                ((self.score(draw, j) - KNOTS[0]) / (KNOTS[1] - KNOTS[0])).clamp(0.0, last as f64);
             let knot = (place as usize).min(last - 1);
             let (first, within) = (j * KNOTS.len() + knot, place - knot as f64);
             [(first, 1.0 - within), (first + 1, within)]
@@ -96,15 +107,13 @@ impl<'a> Residuals<'a> {
         Cholesky::new(cross.as_ref()).map_or(vec![0.0; size], |factor| factor.solve(&moment))
     }
 
-    /// The log weights of all draws under the posterior. An unsolved draw has its fitted `w`.
-    pub fn log_weights(&self, draws: &[Draw]) -> Vec<f64> {
+    /// `w` at every draw: as solved, or else as fitted.
+    pub fn ratios_at(&self, draws: &[Draw]) -> Vec<f64> {
         let coefficients = self.regression();
         let fitted = |draw: &Draw| {
-            (1.0 + self.hats(draw).map(|(place, hat)| hat * coefficients[place]).sum::<f64>()).max(0.0)
+            (1.0 + self.hats(draw).map(|(place, hat)| hat * coefficients[place]).sum::<f64>())
+                .max(0.0)
         };
-        let weight = |(k, draw): (usize, &Draw)| {
-            (1.0 - self.heat) * draw.value + self.ratios.get(k).copied().unwrap_or_else(|| fitted(draw)).ln()
-        };
-        draws.iter().enumerate().map(weight).collect()
+        self.ratios.iter().copied().chain(draws[self.ratios.len()..].iter().map(fitted)).collect()
     }
 }
