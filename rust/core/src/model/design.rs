@@ -107,6 +107,7 @@ impl Design {
             Some(0) => {}
             Some(1) => regular!(1),
             Some(2) => regular!(2),
+            Some(3) => regular!(3),
             _ => {
                 for i in rows {
                     visit(i, &self.columns[self.row(i)], &values[self.row(i)]);

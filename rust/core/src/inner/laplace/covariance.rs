@@ -5,6 +5,7 @@ use super::newton::Solver;
 use crate::dense::{add_matrix_product, dot};
 use crate::model::{Design, Entry, Model};
 use faer::Mat;
+use std::ops::Range;
 
 /// The covariance is the selected inverse, which the solver holds, plus `U diag(signs) Uᵀ`.
 pub(crate) struct Covariance {
@@ -84,16 +85,46 @@ impl Covariance {
         let mut all = vec![0.0; model.cells()];
         for (arm, links) in model.arms.iter().zip(model.links()) {
             let (m, cells, mut k) = (arm.width, &mut all[arm.cells.clone()], 0);
+            if m == 1 {
+                self.variances_by_pairs(&model.design, values, arm.rows.clone(), links, cells);
+                continue;
+            }
             model.design.each_pair(arm.rows.clone(), m, |cell, e, f| {
                 let term = values[e] * values[f] * self.sparse[links[k] as usize];
-                let mirror =
-                    if m == 1 { cell } else { cell - cell % (m * m) + cell % m * m + cell / m % m };
+                let mirror = cell - cell % (m * m) + cell % m * m + cell / m % m;
                 cells[cell] += term;
                 cells[mirror] += if e == f { 0.0 } else { term };
                 k += 1;
             });
         }
         all
+    }
+
+    /// The same for rows that are units of their own.
+    fn variances_by_pairs(
+        &self,
+        design: &Design,
+        values: &[f64],
+        rows: Range<usize>,
+        mut links: &[u32],
+        out: &mut [f64],
+    ) {
+        let (sparse, first) = (&self.sparse[..], rows.start);
+        design.each_row(
+            values,
+            rows,
+            #[inline(always)]
+            |i, _, values| {
+                let mut variance = 0.0;
+                for (e, value) in values.iter().enumerate() {
+                    let own;
+                    (own, links) = links.split_at(e + 1);
+                    let before: f64 = (0..e).map(|f| values[f] * sparse[own[f] as usize]).sum();
+                    variance += value * (2.0 * before + value * sparse[own[e] as usize]);
+                }
+                out[i - first] = variance;
+            },
+        );
     }
 
     /// The same, for a design that is summed in a dense square.

@@ -172,7 +172,8 @@ impl<'m> Solver<'m> {
             self.gaussian.smallest_relative_pivot(&self.hessian) > LOST,
             "at {}, some combinations of the effects are known millions of times more closely than \
              others, and rounding would make the sds wrong. Most often the model fits the response \
-             with almost no noise: check that no covariate is computed from the response, or fix \
+             with almost no noise: look for repeated rows or a covariate computed from the response, \
+             or fix \
              the noise at a larger sd. Otherwise narrow the widest prior, or give a smooth fewer knots",
             self.model().describe(&self.conditional.theta)
         );
