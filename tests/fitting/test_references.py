@@ -95,6 +95,11 @@ def test_the_default_fit_agrees_with_numpyro(case):
     assert fit.diagnostics().reliability.startswith("reliable")
 
 
+@pytest.mark.parametrize("case", [zero_inflated_poisson, joint, occupancy])
+def test_expectation_propagation_agrees_with_numpyro(case):
+    ref.assert_exact(nl.ep(case()), case.__name__, "references")
+
+
 def test_the_verdict_catches_weakly_identified_zero_inflation():
     fit = nl.nested_laplace(zero_inflated_negative_binomial())
     assert ref.errors(fit, "zero_inflated_negative_binomial", "references")["mean"] > 0.1

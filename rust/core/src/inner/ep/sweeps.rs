@@ -13,16 +13,16 @@ use std::iter::zip;
 
 const MAX_SWEEPS: usize = 80;
 /// The damping of sweeps that start at the mode, and of those that start from a neighbour's sites.
-const DAMPING: (f64, f64) = (0.7, 0.9);
+const DAMPING: (f64, f64) = (0.7, 0.95);
 /// Sweeps that need more damping than this will not settle.
 const LEAST_DAMPING: f64 = 0.02;
 /// A sweep that multiplies the mismatch by more than this is taken back.
 const SETBACK: f64 = 2.0;
 /// The evidence is stationary in the sites, so its error is the square of their mismatch. Sweeps
 /// stop at this multiple of the root of a solver's tolerance.
-const SLACK: f64 = 10.0;
+const SLACK: f64 = 25.0;
 /// The largest mismatch, in sds, at which they stop.
-const LOOSEST: f64 = 0.1;
+const LOOSEST: f64 = 0.12;
 
 /// The change that each site asks for: all the slopes, and then all the precisions.
 struct Mismatch {
@@ -93,9 +93,17 @@ impl Solver<'_> {
     fn sweep(&mut self, mut quadratures: Vec<Option<Quadrature>>, damping: f64) -> Result<Outcome> {
         let tolerance = (SLACK * self.tol.sqrt()).min(LOOSEST);
         let (mut mixer, mut last) = (Mixer::new(damping), None::<Mismatch>);
+        let nodes =
+            |all: &[Option<Quadrature>]| all.iter().flatten().map(|q| q.rule.len()).sum::<usize>();
         for sweeps in 1..=MAX_SWEEPS {
-            let limit = last.as_ref().map_or(f64::INFINITY, |last| SETBACK * last.norm);
-            match self.match_moments(&mut quadratures)?.filter(|found| found.1.norm < limit) {
+            let before = nodes(&quadratures);
+            let found = self.match_moments(&mut quadratures)?;
+            let mut limit = last.as_ref().map_or(f64::INFINITY, |last| SETBACK * last.norm);
+            if nodes(&quadratures) != before {
+                // A finer rule moves the fixed point, so earlier sweeps say nothing of this one.
+                (mixer, limit) = (Mixer::new(mixer.damping), f64::INFINITY);
+            }
+            match found.filter(|found| found.1.norm < limit) {
                 Some((propagated, mismatch)) if mismatch.norm < tolerance => {
                     return self.finish(propagated, sweeps);
                 }
