@@ -60,6 +60,15 @@ def test_new_rows_are_brought_into_the_fitted_crs(tmp_path):
     assert_allclose(fit.predict(data.to_crs(4326))["mean"], fit.predict()["mean"], atol=1e-6)
 
 
+def test_degrees_are_not_scaled_into_a_plane():
+    data = geopandas.GeoDataFrame(
+        D[["y", "x"]], geometry=geopandas.points_from_xy(D.x, D.w), crs=4326
+    )
+    with pytest.raises(nl.ModelError, match="in degrees"):
+        model("y ~ matern(geometry.x / 1000, geometry.y / 1000)", data)
+    assert model("y ~ .", data).coef_names == ["Intercept", "x"]
+
+
 DAYS = pd.date_range("2023-01-02", periods=N, freq="7D")
 
 

@@ -42,6 +42,7 @@ ARITHMETIC = {
     "log(age, base=10)": np.log10(AGE),
     "exp10(age / 80)": 10 ** (AGE / 80),
     "I(p + q)": P + Q,
+    "I(1 * ((age > 30) & p))": (AGE > 30) * P,
     "I(p - q)": P - Q,
     "np.add(p, q)": P + Q,
     "I((age > 30) + (age > 50))": 1.0 * (AGE > 30) + (AGE > 50),
@@ -137,6 +138,10 @@ def test_groupings(terms, sizes):
         ("(x - 1)**2", "not a power"),
         ("(x**2 | a)", "not a power"),
         ("x * x", "to square"),
+        ("I(p & a > 2)", "each comparison in parentheses"),
+        ("np.where((a > 1 | q), 1, 0)", "each comparison in parentheses"),
+        ("I(p and q)", "write &"),
+        ("log(x)", "undefined in row 1,"),
         ("x-ray", "hyphen in backticks"),
         ("x * z - x:t", "not among the terms"),
         (". - typo", "not among the terms"),
@@ -175,7 +180,11 @@ def test_a_factor_of_one_level_is_refused():
 
 @pytest.mark.parametrize(
     ("terms", "message"),
-    [("I(y > 2)", "computed from the response"), ("rw1(b, by=z)", "Add z as a term")],
+    [
+        ("I(y > 2)", "computed from the response"),
+        ("rw1(b, by=z)", "Add z as a term"),
+        ("(1 | t > 0)", "only one level"),
+    ],
 )
 def test_doubtful_terms_are_questioned(terms, message):
     with pytest.warns(nl.ModelWarning, match=message):

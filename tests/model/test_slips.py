@@ -33,6 +33,9 @@ def test_numbers_that_count_are_not(first):
 def test_a_cycle_seen_in_part_is_questioned():
     with pytest.warns(nl.ModelWarning, match="from 121 to 204.*period of 84"):
         model("y ~ rw2(t, cyclic=True)", D.assign(t=121 + np.arange(N)))
+    with pytest.warns(nl.ModelWarning, match="span 84 days"):
+        model("y ~ rw2(t, cyclic=True)", D.assign(t=pd.date_range("2024-05-01", periods=N)))
+    model("y ~ rw2(t, cyclic=True)", D.assign(t=MONTHS[:12].repeat(7)))
     model("y ~ rw2(t, period=365)", D.assign(t=121 + np.arange(N)))
     for whole in (np.arange(N) % 12 + 1, np.arange(N) % 12 * 30 - 180, np.arange(N) % 12 / 2):
         model("y ~ rw2(t, cyclic=True)", D.assign(t=whole))

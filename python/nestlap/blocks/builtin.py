@@ -62,8 +62,8 @@ def check_options(term: str, *options: Any) -> None:
         name = getattr(column, "name", None)
         raise ModelError(
             f"{term}: {f'the column {name!r}' if name else 'a column'} stands where a prior or "
-            "another option belongs. For a surface in two variables use matern or kronecker, for "
-            "a copy at each level of a factor replicate, and for a multiplier by=."
+            "another option belongs. For a surface in two variables use te, matern or kronecker, "
+            "for a copy at each level of a factor replicate, and for a multiplier by=."
         )
 
 

@@ -12,6 +12,8 @@ from nestlap.errors import ModelError, ModelWarning
 _YEARS = (1800, 2200)
 _PARTS_OF_A_YEAR = {10: 4, 100: 53, 1000: 366, 10_000: 1231}
 """The last quarter, week (or month), day, and month with day, by the place value of the year."""
+_CYCLES = (1, 7, 30, 365)
+"""The days in a day, a week, a month and a year."""
 _FEWEST = 4
 """Fewer values may look like dates by chance."""
 
@@ -35,7 +37,12 @@ def check_date_codes(times: "pd.Index[Any]", term: str) -> None:
 
 
 def check_whole_cycle(times: "pd.Index[Any]", period: float, term: str) -> None:
-    """Warns of a cycle with no stated period that does not start at 0 or at one step."""
+    """Warns of a cycle with no stated period that seems to be seen only in part."""
+    if isinstance(times, pd.DatetimeIndex) and len(times) > 1:
+        days = (times[-1] - times[0] + times.to_series().diff().median()) / pd.Timedelta(days=1)
+        if not np.isclose(days, _CYCLES, rtol=0.05).any():
+            message = f"{term}: the dates span {days:.4g} days, and that is taken for the cycle."
+            warnings.warn(f"{message} If it is not, give period=.", ModelWarning, stacklevel=2)
     if times.dtype.kind not in "iuf" or len(times) < 2:
         return
     first, last = float(times[0]), float(times[-1])

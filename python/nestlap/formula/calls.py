@@ -136,7 +136,10 @@ def _source(parameter: str, node: ast.expr, scope: Scope, term: str) -> Source:
     for item in items if parameter not in (*_COVARIATES, "A") else ():
         check_argument(item, scope.table.names, term)
     if parameter == "coords":
-        return Columns([Expression(source(item)) for item in _geometry(items, scope)])
+        axes = _geometry(items, scope)
+        if len(axes) > 1:
+            _check_not_degrees(axes, scope, term)
+        return Columns([Expression(source(axis)) for axis in axes])
     if parameter in ("indexes", "groups", "weights", "A") and items != [node]:
         columns = [Expression(source(item)) for item in items]
         return Columns(columns) if parameter == "A" else ColumnList(columns)
@@ -151,6 +154,17 @@ def _geometry(axes: list[ast.expr], scope: Scope) -> list[ast.expr]:
             if source(first) == source(second) and dotted(x) not in scope.table.names:
                 return [first]
     return axes
+
+
+def _check_not_degrees(axes: list[ast.expr], scope: Scope, term: str) -> None:
+    """Refuses coordinates that are computed from longitudes and latitudes, and lose their CRS."""
+    for name in (name for axis in axes for name in Expression(source(axis)).columns(scope.table)):
+        crs = getattr(scope.table[name].array, "crs", None)
+        if crs is not None and crs.is_geographic and "to_crs" not in term:
+            raise ModelError(
+                f"{term}: {name} is in degrees, which are not a plane. Give the term {name} "
+                "itself, or project the frame with to_crs."
+            )
 
 
 def _default_name(kind: str, nodes: dict[str, ast.expr], options: dict[str, Any]) -> str:

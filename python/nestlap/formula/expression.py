@@ -123,6 +123,11 @@ class Expression(Saved):
                     _columns.labels(column, name)
                 gaps |= missing
         value = self.per_row(evaluate(tree, names, self.source), table)
+        if not allow_missing and isinstance(value, pd.Series) and value.hasnans:
+            raise ModelError(
+                f"{self.source} is undefined in row {_columns.shown(value.isna().idxmax())}, as "
+                "the log of a negative number or the first row's lag is. Change it or drop the row."
+            )
         return value.mask(gaps) if gaps.any() else value
 
     def _column(self, scope: Scope, name: str) -> "pd.Series[Any]":

@@ -21,6 +21,7 @@ _LARGEST = {"df": 1000, "knots": 1000, "degree": 50, "levels": 5000}
 """The most that each argument of a basis or a coding may ask for."""
 _FROM_R = {"as.factor": "C", "as.numeric": "I", "ifelse": "np.where", "is.na": "np.isnan"}
 _FROM_R |= {"ns": "cr", "pmax": "np.maximum", "pmin": "np.minimum", "relevel": "C", "f": "iid"}
+_FROM_R |= {"mean": "x.mean()", "sd": "x.std()", "median": "x.median()"}
 
 cached_signature = cache(signature)
 

@@ -187,6 +187,7 @@ class Parser:
             return Design.parse(terms.fixed)
         removed = [piece.strip("`") for sign, piece in cut(terms.fixed, ["+", "-"]) if sign == "-"]
         free = [c for c in self.table.columns if self.table.names[c] not in self._spoken_for]
+        free = [name for name in free if name != self.table.geometry]
         others = [c for c in self.table.columns if c in removed and c not in free]
         return Design.parse(terms.fixed, (*free, *others))
 

@@ -171,6 +171,11 @@ def evaluate(tree: ast.expr, names: dict[str, Any], text: str) -> Any:
     except ModelError:
         raise
     except Exception as error:
+        if "truth value" in str(error):
+            raise ModelError(
+                f"{text} needs one answer for all rows. For one a row, write &, | and ~ for and, "
+                "or and not, and np.maximum or np.minimum for max or min."
+            ) from error
         raise ModelError(f"{text} cannot be computed: {type(error).__name__}: {error}") from error
 
 

@@ -38,6 +38,7 @@ def split(formula: str, calls: Collection[str]) -> Split:
     sides = cut(formula, ["~"])
     if len(sides) > 2:
         raise ModelError(f"The formula {formula!r} has more than one ~. Write 'response ~ terms'.")
+    _check_comparisons(formula)
     right = sides[-1][1]
     if len(cut(right, ["|", "||"])) > 1:
         raise ModelError(f"In {formula!r}, put each bar term in parentheses, as in (1 | group).")
@@ -85,6 +86,28 @@ def colons_as(sign: str, text: str) -> str:
         elif token == ":" and brackets[-1] == "(":
             tokens[at] = sign
     return "".join(tokens)
+
+
+def _check_comparisons(formula: str) -> None:
+    """Refuses `a > 1 & b` in a call, which is `(a > 1) & b` in R and `a > (1 & b)` in Python."""
+    # For each open bracket that holds Python, the kinds of sign in its present argument.
+    signs: list[set[str] | None] = [None]
+    text = re.sub(QUOTED, "_", formula)
+    for token in re.finditer(r"\w\s*\(|[<>=!]=|.", text, re.DOTALL):
+        word, seen = token[0], signs[-1]
+        if word[-1] in _CLOSING:
+            signs.append(None if word == "(" and seen is None else set())
+        elif word in _CLOSING.values():
+            signs.pop()
+        elif seen is not None and word == ",":
+            seen.clear()
+        elif seen is not None and word in ("&", "|", "<", ">", "<=", ">=", "==", "!="):
+            seen.add("logic" if word in "&|" else "comparison")
+            if len(seen) > 1:
+                raise ModelError(
+                    f"In {formula!r}, & and | bind more tightly than comparisons, unlike R's. Put "
+                    "each comparison in parentheses, as in I((a > 1) & (b > 2))."
+                )
 
 
 def _special(text: str, calls: Collection[str]) -> Bar | str | None:

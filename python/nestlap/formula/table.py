@@ -39,6 +39,8 @@ class Table:
         self.what, self.is_pandas = what, isinstance(data, pd.DataFrame)
         self.index, keys, self._column = _frames.open_frame(data)
         self.columns = [str(key) for key in keys]
+        self.geometry = getattr(data, "active_geometry_name", None)
+        """The name of a GeoDataFrame's column of shapes."""
         # Python reads a name in its NFKC form, where the micro sign is a Greek mu.
         self.names = {unicodedata.normalize("NFKC", str(key)): key for key in keys}
         """The frame's key for each name by which a formula may call a column."""

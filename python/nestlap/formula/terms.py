@@ -1,8 +1,10 @@
 """Bar terms and block calls: each becomes a block, and a reader of its arguments at new rows."""
 
 import ast
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import cast
 
 from nestlap import blocks
 from nestlap._columns import series
@@ -10,7 +12,8 @@ from nestlap._factors import is_factor
 from nestlap.blocks.base import Block
 from nestlap.blocks.builtin import check_options
 from nestlap.blocks.closure import ClosureBlock
-from nestlap.errors import ModelError
+from nestlap.blocks.groups import Iid, Slopes
+from nestlap.errors import ModelError, ModelWarning
 from nestlap.formula.calls import BlockCall, read_call
 from nestlap.formula.design import Design
 from nestlap.formula.expression import Expression
@@ -47,6 +50,11 @@ class Builder:
                 options = {} if term.correlated else {"corr_prior": Fixed(0)}
                 call = BlockCall("slopes", name, {"index": groups, "Z": effects}, options=options)
             result.append(self._built(call, name))
+            if not cast(Iid | Slopes, result[-1][0]).codes.any():
+                message = (
+                    f"The grouping {name} has only one level, so the data say little of its sd."
+                )
+                warnings.warn(f"{message} Check the filter.", ModelWarning, stacklevel=2)
         if not term.correlated and effects.levels and [("1", "literal")] in effects.terms:
             raise ModelError(
                 f"({term.effects} || {term.groups}) would depend on which level of "

@@ -70,8 +70,10 @@ def response(
     if shown is not None:
         marker, words = ("x", "observed share") if _is_binary(shown) else (".", "observed")
         ax.plot([], [], marker, color=GREY, label=words)
-    if ax.get_legend_handles_labels()[0]:
+    if names:
         ax.legend(title=literal(names), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    elif shown is not None:
+        ax.legend(fontsize="small", handletextpad=0.1)
     if order is not None:
         ax.set_xticks(range(len(order)), [literal(each) for each in order])
         ax.tick_params("x", rotation=90 * (sum(len(str(each)) + 2 for each in order) > 70))
