@@ -43,6 +43,7 @@ nav:
       - blocks.md
       - graphs.md
       - families.md
+      - survival.md
       - priors.md
       - joint-models.md
   - Fitting:

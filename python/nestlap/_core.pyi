@@ -153,14 +153,13 @@ class Distribution:
     def ln_tails(self, theta: Floats, eta: Floats, y: Floats, known: Floats) -> Floats: ...
     def sample(self, theta: Floats, eta: Floats, known: Floats, seed: int) -> Floats: ...
 
+def inverse_link(link: str, eta: Floats) -> Floats: ...
 def categorical_likelihood(y: Floats, categories: int, weights: Floats) -> Likelihood: ...
-def threshold_likelihood(
-    link: str,
-    mirrored: bool,
-    gap: Floats,
-    late: Floats | None,
-    weights: Floats,
-    ln_orderings: float,
+def ordinal_likelihood(
+    link: str, y: Floats, shares: Sequence[float], weights: Floats
+) -> Likelihood: ...
+def cox_likelihood(
+    gap: Floats, exposure: Floats, late: Floats | None, weights: Floats
 ) -> Likelihood: ...
 def custom_likelihood(
     terms: Callable[[Floats, Floats], list[Floats]],

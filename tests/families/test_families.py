@@ -47,7 +47,7 @@ def test_names_resolve_however_they_are_spelled(family):
         (lambda: fam.Binomial(link="sqrt"), "'logit', 'probit', 'cloglog' or 'log'"),
         (lambda: fam.Tweedie(power_prior=nl.priors.Uniform(1, 3)), "between 1 and 2"),
         (lambda: fam.Gaussian(sigma_prior=1.0), "sigma_prior.*Fixed"),
-        (lambda: fam.Gaussian(nl.priors.Fixed(0)).build(fam.Response(np.ones(2))), "sigma"),
+        (lambda: fam.Gaussian(nl.priors.Fixed(-1)).build(fam.Response(np.ones(2))), "sigma"),
         (lambda: fam.Poisson().build(fam.Response(np.array([1, np.nan]))), "row 1"),
         (lambda: fam.Poisson().build(fam.Response(np.ones(2))).pointwise([], [0]), "needs 2"),
     ],

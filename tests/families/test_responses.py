@@ -232,3 +232,58 @@ def test_slips_are_named(formula, family, options, message):
     data = LUNG.assign(word=np.where(LUNG.age > 0, "old", "young"))
     with pytest.raises(nl.ModelError, match=message):
         nl.Model.from_formula(formula, data, family=family, **options)
+
+
+def test_cox_curves_match_survfit_and_are_drawn_over_kaplan_meier():
+    found = fit("Surv(days, dead) ~ age + strata(female)", LUNG, "cox")
+    new = pd.DataFrame({"age": 1.0, "female": [0, 1]})
+    curves = found.survival(new, [180, 365, 730])
+    errors = np.array([0.0497, 0.0506, 0.0259, 0.0467, 0.0692, 0.0605])
+    assert (abs(curves["mean"] - [0.601, 0.291, 0.056, 0.817, 0.474, 0.148]) < 0.5 * errors).all()
+    np.testing.assert_allclose(curves["sd"], errors, 0.2)
+    model, steps = found.plot.survival(by="female").lines[:2]
+    men = LUNG[LUNG.female == 0]
+    estimate = stats.ecdf(stats.CensoredData.right_censored(men.days, men.dead == 0)).sf
+    np.testing.assert_allclose(steps.get_ydata(), estimate.evaluate(steps.get_xdata()))
+    np.testing.assert_allclose(model.get_ydata(), estimate.evaluate(model.get_xdata()), atol=0.05)
+    with pytest.raises(nl.ModelError, match="strata 2 have no baseline"):
+        found.survival(new + 1, 100)
+    with pytest.raises(nl.ModelError, match=r"need their strata.*'female'"):
+        found.survival(new[["age"]], 100)
+
+
+def test_a_very_strong_effect_is_not_flattened_by_the_baseline():
+    rng = np.random.default_rng(0)
+    x = np.arange(2000) % 2
+    time = rng.exponential(size=2000) * np.exp(-4 * x)
+    order, beta = np.argsort(-time), np.linspace(3, 5, 401)[:, None]
+    partial = beta[:, 0] * x.sum() - np.log(np.exp(beta * x[order]).cumsum(axis=1)).sum(axis=1)
+    mass = special.softmax(partial)
+    mean = mass @ beta[:, 0]
+    sd = (mass @ (beta[:, 0] - mean) ** 2) ** 0.5
+    found = fit("time ~ x", pd.DataFrame({"x": x, "time": time}), "cox").summary().loc["x"]
+    assert abs(found["mean"] - mean) < 0.15 * sd
+    assert found["sd"] == pytest.approx(sd, rel=0.06)
+
+
+def test_with_no_sigma_a_block_is_the_residual():
+    rng, n = np.random.default_rng(0), 60
+    t, X = np.arange(n), np.c_[np.ones(n), rng.normal(size=n)]
+    noise = 0.25 * 0.7 ** abs(t[:, None] - t)
+    data = pd.DataFrame({"t": t, "x": X[:, 1], "y": rng.multivariate_normal(X @ [1, 2], noise)})
+    priors = {"sigma": Fixed(0), "t.sd": Fixed(0.5), "t.rho": Fixed(0.7)}
+    found = fit("y ~ x + ar1(t)", data, "gaussian", priors=priors, beta_prior=Normal(0, 10))
+    total = noise + 100 * X @ X.T
+    inverse = np.linalg.inv(total)
+    np.testing.assert_allclose(found.summary()["mean"], 100 * X.T @ inverse @ data.y, atol=1e-4)
+    assert found.log_evidence == pytest.approx(
+        stats.multivariate_normal(cov=total).logpdf(data.y), abs=1e-3
+    )
+    held_out = stats.norm.logpdf(
+        inverse @ data.y / inverse.diagonal(), 0, inverse.diagonal() ** -0.5
+    )
+    assert found.loo().elpd == pytest.approx(held_out.sum(), abs=0.02)
+    steps = np.diff(found.posterior_predictive(200) - X @ found.summary()["mean"])
+    assert steps.var(axis=0).mean() == pytest.approx(2 * 0.25 * 0.3, rel=0.1)
+    with pytest.raises(nl.ModelError, match="an effect of its own"):
+        fit("y ~ x + (1 | t)", data.assign(t=t // 2), "gaussian", priors={"sigma": Fixed(0)})

@@ -240,6 +240,7 @@ def ln_inflated(y, eta, zeta, log_phi):
         (fam.Gaussian(), {"precision": 4}, lambda y, x, s: mp.log(mp.npdf(y, x, mp.exp(s) / 2))),
         (fam.Gaussian(), {"event": 0}, lambda y, x, s: mp.log(gaussian(y, x, mp.exp(s))[1])),
         (fam.StudentT(), {}, ln_student),
+        (fam.NegativeBinomial(), {}, lambda y, eta, log_phi: ln_inflated(y, eta, -200, log_phi)),
         (fam.ZeroInflatedNegativeBinomial(), {}, ln_inflated),
     ],
     ids=name,
@@ -268,7 +269,7 @@ def test_an_ordinal_response_has_its_derivatives_at_any_gap(link, cdf):
     family = fam.Ordinal(link).with_categories("abc")
     y, x, gap = (g.ravel() for g in np.meshgrid([0, 1, 2], [-4, 0.3, 9], [1e-3, 2]))
     response = family.observe(y)
-    likelihood, eta = family.for_response(response).build(response), np.c_[x, gap]
+    likelihood, eta = family.for_columns(response, x[:, None], x).build(response), np.c_[x, gap]
     _, slope, curvature = likelihood.evaluate(NONE, eta)
     ours = np.c_[likelihood.pointwise(NONE, eta), slope.reshape(-1, 2), -curvature.reshape(-1, 4)]
     terms = [lambda x, g: cdf(-x), lambda x, g: cdf(-x) - cdf(-x - g), lambda x, g: 1 - cdf(-x)]
@@ -290,3 +291,13 @@ def test_a_categorical_response_is_a_softmax():
     p, (_, slope, curvature) = np.exp(logs[:, 1:]), likelihood.evaluate(NONE, eta)
     np.testing.assert_allclose(slope, 2 * (np.eye(3)[:, 1:] - p).ravel())
     np.testing.assert_allclose(curvature, 2 * (p[:, None] * (np.eye(2) - p[..., None])).ravel())
+
+
+@pytest.mark.parametrize("power", [1.1, 1.2001, 1.5, 1.99])
+def test_the_tweedie_total_at_a_few_nodes_is_that_over_all_rows(power):
+    rng, family = np.random.default_rng(3), fam.Tweedie(Fixed(0.7), Fixed(power))
+    eta = rng.normal(size=3000)
+    response = family.observe(family.sample(rng, eta, NONE), weights=rng.integers(3, size=3000))
+    likelihood = family.build(response)
+    total = likelihood.pointwise(NONE, eta).sum()
+    assert likelihood.evaluate(NONE, eta)[0] == pytest.approx(total, abs=1e-7)

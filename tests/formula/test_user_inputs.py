@@ -89,7 +89,7 @@ def test_each_copy_has_the_prior_of_a_lone_curve(term, copies):
     one = model(f"s ~ 0 + {term}", family="poisson")
     stacked = pd.concat([D.assign(g=g) for g in range(copies)], ignore_index=True)
     many = model(f"s ~ 0 + replicate({term}, g)", stacked, family="poisson")
-    prior = np.log(0.5) - 0.5  # Of log sd, at sd = 0.5 under the default Exponential(1).
+    prior = one.blocks[0].core.log_prior([np.log(0.5)])
     found, expected = (each.log_marginal([np.log(0.5)]) - prior for each in (many, one))
     assert found == pytest.approx(copies * expected, abs=1e-4)
 
@@ -168,7 +168,7 @@ def test_a_mean_that_a_far_tail_rules_is_flagged():
     counts = np.random.default_rng(1).poisson(np.exp(1 + 1.5 * (D.k - 1)))
     fit = nl.fit("y ~ (1 | k)", D.assign(y=counts), family="poisson")
     new = pd.DataFrame({"k": [0, 9]}, ["known", "new"])
-    with pytest.warns(nl.ReliabilityWarning, match="rows 'new' are.*q50") as caught:
+    with pytest.warns(nl.ReliabilityWarning, match="rows 'new' are.*median") as caught:
         fit.predict(new)
     assert len(caught) == 1
     fit.predict(), fit.predict(new, "link")
@@ -232,9 +232,9 @@ def test_surv_gives_the_events():
         (lambda: model("y ~ ar1(t, sd_prior=z)"), "column 'z' stands where"),
         (lambda: nl.rw2(D.t, D.k), "column 'k' stands where"),
         (lambda: nl.slopes(D.t, D.x, D.z.to_numpy()), "a column stands where"),
-        (lambda: model("Surv(z, x, flag) ~ 1", family="weibull"), "only right-censored"),
+        (lambda: model("Surv(z, x, flag) ~ 1", family="weibull"), "cannot be after the exit"),
         (lambda: model("Surv(x, flag) ~ 1", family="weibull", event="flag"), "not needed"),
-        (lambda: model("Surv(x, flag) ~ 1"), "takes no event"),
+        (lambda: model("Surv(x, flag) ~ 1", family="tweedie"), "takes no event"),
         (lambda: fitted("y ~ s(x) + (1 | k)").plot.effect(), "Name one of them: 'x', 'k'"),
     ],
 )

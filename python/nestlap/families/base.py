@@ -96,6 +96,11 @@ class Family(Saved, ABC):
         """Whether no single response has a probability of its own, so that any can be censored."""
         return False
 
+    @property
+    def noiseless(self) -> bool:
+        """Whether `sigma` is fixed at zero, so that a block is the residual."""
+        return False
+
     def observe(self, y: ArrayLike, *, labels: Labels = None, **columns: Any) -> Response:
         """Checked copies of the data. A unit whose `y` is NaN passes every check."""
         values = floats(y, "the response", self.name)

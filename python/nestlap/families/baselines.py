@@ -1,20 +1,23 @@
 """The baseline hazard of one stratum of a Cox model.
 
-Let `u(t)` be the log of the Nelson-Aalen cumulative hazard of the stratum, with no covariates.
-The log of the baseline's cumulative hazard is a broken line in `u`. It is straight where covariates
-do nothing and bends gently where they do much, so a few knots serve a hazard of any shape.
+Let `u(t)` be the log of Breslow's cumulative hazard at a pilot estimate of the coefficients. The
+log of the baseline's cumulative hazard is a broken line in `u`. `u` has the hazard's shape already:
+the line need only bend as coefficients and frailties move from the pilot, so a few knots serve.
 """
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from nestlap._records import Saved
 from nestlap._types import Floats, Ints
 from nestlap.families.response import Response
+from nestlap.families.risk_sets import RiskSets
 
+_DRIFT = 2.0
+"""A baseline gains a knot for each change this large in the risk sets' mean log hazard."""
 _FAR = 1e12
 """A curve ends this many lengths of follow-up after the last time."""
 
@@ -27,6 +30,8 @@ class Baseline(Saved):
 
     times: Floats
     """The distinct times of events, in order."""
+    ties: Floats
+    """The weight of the events at each, or 1 if that is less."""
     pooled: Floats
     """`u` at those times."""
     knots: Ints
@@ -36,21 +41,20 @@ class Baseline(Saved):
     """The first and the last time at which anyone was followed."""
 
     @classmethod
-    def of(cls, response: Response, most_pieces: int) -> Self:
-        """From the units that count in one stratum."""
-        times, events, at_risk = risk_table(response)
-        # Tied events leave one at a time: 1 / n + 1 / (n - 1) + ... (Fleming and Harrington 1984).
-        unit = response.counts.min(initial=1.0)
-        after = np.maximum(at_risk - events, 0) / unit + 1
-        steps = special.digamma(after + events / unit) - special.digamma(after)
-        pooled = np.log(np.cumsum(np.maximum(steps, events / at_risk * 0.5)))
-        pieces = int(np.clip(round(events.sum() ** (1 / 3)), 1, most_pieces))
-        reached = np.cumsum(events) / events.sum()
-        inner = np.searchsorted(reached, np.arange(1, pieces) / pieces)
-        knots = np.unique(np.r_[0, inner, len(times) - 1]) if len(times) else np.zeros(0, np.intp)
+    def of(cls, response: Response, sets: RiskSets, risks: Floats, most_pieces: int) -> Self:
+        """From the units that count in one stratum, and their relative hazards in the pilot."""
+        times, pooled = sets.times, sets.log_cumulative_hazard(risks)
+        knots = _knots(sets, pooled, most_pieces) if len(times) else np.zeros(0, np.intp)
         first = response.y if response.entry is None else np.maximum(response.entry, -1e300)
         start = first.min(initial=0.0 if response.entry is None or not len(first) else np.inf)
-        return cls(times, pooled, knots, float(start), float(response.y.max(initial=start)))
+        return cls(
+            times,
+            np.maximum(sets.events, 1),
+            pooled,
+            knots,
+            float(start),
+            float(response.y.max(initial=start)),
+        )
 
     def rank(self, times: Floats) -> Ints:
         """The number of event times up to each of these."""
@@ -77,17 +81,16 @@ class Baseline(Saved):
         return times, np.r_[0.0, hazards, hazards[-1], (1 + _FAR) * hazards[-1]]
 
 
-def risk_table(response: Response) -> tuple[Floats, Floats, Floats]:
-    """The distinct event times, with the weight of the events and of those at risk at each."""
-    weights = response.counts
-    happened = np.isfinite(response.ends[1]) & (weights > 0)
-    times, places = np.unique(response.y[happened], return_inverse=True)
-    events = np.bincount(places, weights[happened], len(times)).astype(np.float64)
+def _knots(sets: RiskSets, pooled: Floats, most_pieces: int) -> Ints:
+    """Knots at equal shares of the events, and more where the risk sets' covariates change fast.
 
-    def staying(until: Floats) -> Floats:
-        """The weight of the units whose `until` is at or after each time."""
-        ranks = np.searchsorted(times, until, side="right")
-        return np.bincount(ranks, weights, len(times) + 1)[::-1].cumsum()[::-1][1:]
-
-    waiting = 0.0 if response.entry is None else staying(response.entry)
-    return times, events, np.maximum(staying(response.y) - waiting, events)
+    That is where `u` draws away from the estimate that ignores covariates.
+    """
+    total = sets.events.sum()
+    gap = pooled - sets.log_cumulative_hazard(np.ones(len(sets.weights)))
+    drift = abs(np.diff(gap, prepend=gap[0])).cumsum() / _DRIFT
+    drift *= most_pieces / max(drift[-1], most_pieces)
+    length = np.clip(total ** (1 / 3), 1, most_pieces) * sets.events.cumsum() / total + drift
+    pieces = round(length[-1])
+    inner = np.searchsorted(length, length[-1] * np.arange(1, pieces) / pieces)
+    return np.unique(np.r_[0, inner, len(pooled) - 1])

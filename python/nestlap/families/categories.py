@@ -1,6 +1,5 @@
 """Families whose response is a category: ordered or not."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ import numpy as np
 from scipy import sparse, special
 
 from nestlap import _core
-from nestlap._types import Floats
+from nestlap._types import Floats, Matrix
 from nestlap.errors import ModelError
 from nestlap.families.base import Family, Scale
 from nestlap.families.links import LINKS, inverse_link
@@ -134,12 +133,12 @@ class Ordinal(Labelled, Thresholded):
     def thresholds(self) -> list[str]:
         return [f"threshold[{a}|{b}]" for a, b in zip(self.labels, self.labels[1:], strict=False)]
 
-    def for_response(self, response: Response) -> Self:
+    def for_columns(self, response: Response, X: Matrix, offset: Floats) -> Self:
         return replace(self, shares=tuple(self._shares(Summary(response, None)).tolist()))
 
     def predictor_scale(self, response: Response, offset: Floats | None) -> tuple[Scale, ...]:
         data = Summary(response, offset)
-        pooled = LINKS[self.link][0](np.cumsum(self.shares)[:-1])
+        pooled = LINKS[self.link](np.cumsum(self.shares)[:-1])
         return ((-float(pooled.mean()) - data.mean(data.offset), 1.0),)
 
     def threshold_design(self, response: Response) -> list[sparse.csr_array]:
@@ -148,16 +147,8 @@ class Ordinal(Labelled, Thresholded):
         gaps = np.vstack([np.zeros(top), np.diff(each, axis=0), np.zeros(top)])
         return [-sparse.csr_array(each)[np.minimum(y, top - 1)], sparse.csr_array(gaps)[y]]
 
-    def _gaps(self, response: Response) -> Floats:
-        # F' is at most 0.4, so a category's gap is not much less than its share of the responses.
-        least = np.array(self.shares[1:-1])
-        return np.asarray(np.r_[np.inf, least, 0.0][response.y.astype(np.intp)])
-
     def build(self, response: Response) -> _core.Likelihood:
-        weights, orderings = response.counts, math.lgamma(len(self.labels))
-        return _core.threshold_likelihood(
-            self.link, True, self._gaps(response), None, weights, orderings
-        )
+        return _core.ordinal_likelihood(self.link, response.y.copy(), self.shares, response.counts)
 
     def mean(self, eta: Floats, theta: Floats) -> Floats:
         below = inverse_link(self.link, np.sort(theta) - eta[..., None])

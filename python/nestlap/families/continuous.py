@@ -23,12 +23,24 @@ __all__ = [
     "Weibull",
 ]
 
+_NUGGET = 3e-4
+"""What stands for a `sigma` of zero, in sds of the response. Less would cost the solves digits."""
+
 
 @dataclass(frozen=True)
 class _Noisy(BuiltIn):
     """The response, or its log, is the predictor plus noise of scale `sigma`."""
 
     sigma_prior: priors.Prior | None = None
+
+    @property
+    def noiseless(self) -> bool:
+        return self.name in ("gaussian", "lognormal") and self.sigma_prior == priors.Fixed(0)
+
+    @property
+    def _kernel(self) -> tuple[str, dict[str, priors.Prior]]:
+        nugget = self.noiseless and self._start
+        return self.name, {"sigma": priors.Fixed(self._start[0])} if nugget else {}
 
     def _observed_scale(self, data: Summary) -> Scale:
         return data.real_scale() if self.link == "identity" else data.positive_scale()
@@ -45,7 +57,7 @@ class _Noisy(BuiltIn):
         spread = self._observed_scale(data)[1]
         if (precision := data.response.precision) is not None:
             spread *= data.mean(precision) ** 0.5 or 1.0
-        return ((priors.Exponential(1 / spread), 0.7 * spread),)
+        return ((priors.Exponential(1 / spread), (_NUGGET if self.noiseless else 0.7) * spread),)
 
 
 class Gaussian(_Noisy):

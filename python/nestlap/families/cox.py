@@ -1,9 +1,8 @@
 """Proportional hazards with a baseline of any shape.
 
-A unit's cumulative hazard is `H(t) exp(eta)`. An event counts as falling between the event time
-before it and its own, and a censored unit as outliving the last event time that it saw. Like the
-partial likelihood, this uses only the order of the times; tied events share one interval (Prentice
-and Gloeckler 1978). Each unit stays one row, however many event times it lives through.
+A unit's cumulative hazard is `H(t) exp(eta)`, where `H` steps up at each event time, as in
+Breslow's form of the partial likelihood. So only the order of the times matters. Tied events are
+each at risk for part of their step, as in Efron's approximation. Each unit stays one row.
 """
 
 import warnings
@@ -12,24 +11,32 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from nestlap import _core
-from nestlap._types import Bools, Floats, Ints
+from nestlap._indicators import Indicators, dense, largest_factor
+from nestlap._types import Bools, Floats, Ints, Matrix
 from nestlap.errors import ModelError, ModelWarning
 from nestlap.families.base import Scale
 from nestlap.families.baselines import Baseline
 from nestlap.families.links import inverse_link
 from nestlap.families.response import Checker, Response
+from nestlap.families.risk_sets import RiskSets, pilot_risks
 from nestlap.families.summaries import Summary
-from nestlap.families.thresholds import Thresholded
+from nestlap.families.thresholds import SCATTER, Thresholded
 
 __all__ = ["Cox"]
 
-_MOST_PIECES = 10
+_MOST_PIECES = 6
 """The most straight pieces in one baseline."""
 _SHARED_PIECES = 60
 """The most in all strata together, unless that would leave one with none."""
+_COMMON_SLOPE = 1.0
+"""The prior sd of the pieces' common slope about 1, its value at the pilot."""
+_BEND = 0.3
+"""The prior sd of one piece's slope about the common one."""
+_WIDEST = 100.0
+"""The pilot takes no offset further than this from the mean, so that nothing overflows."""
 _MAX_STRATA = 500
 _FEW_EVENTS = 5
 """With fewer events than this to a stratum, estimating its baseline biases the coefficients."""
@@ -62,14 +69,21 @@ class Cox(Thresholded):
             at_risk = (response.entry < response.y) | np.isinf(response.ends[1])
             checker.require(at_risk, "entry", response.entry, "an event must come after the entry")
 
-    def for_response(self, response: Response) -> Self:
-        counted, count = response.take(response.counted), max(len(self.strata), 1)
-        most = int(np.clip(_SHARED_PIECES // count, 1, _MOST_PIECES))
-        groups = (counted.take(_codes(counted.strata, counted.y) == k) for k in range(count))
-        baselines = tuple(Baseline.of(group, most) for group in groups)
+    def for_columns(self, response: Response, X: Matrix, offset: Floats) -> Self:
+        rows, count = np.flatnonzero(response.counted), max(len(self.strata), 1)
+        counted, X, offset = response.take(rows), _standardised(X[rows]), offset[rows]
         events = int(np.isfinite(counted.ends[1]).sum())
         if not events:
             raise ModelError("cox: no row has an event. Code an event as 1, and censoring as 0.")
+        offset = np.clip(offset - offset.mean(), -_WIDEST, _WIDEST)
+        members = [_codes(counted.strata, counted.y) == k for k in range(count)]
+        groups = [counted.take(own) for own in members]
+        sets = [RiskSets(group) for group in groups]
+        risks = pilot_risks(
+            [(s, X[own], offset[own]) for s, own in zip(sets, members, strict=True)]
+        )
+        most = int(np.clip(_SHARED_PIECES // count, 1, _MOST_PIECES))
+        baselines = tuple(Baseline.of(*own, most) for own in zip(groups, sets, risks, strict=True))
         if count > 1 and events < _FEW_EVENTS * sum(len(each.times) > 0 for each in baselines):
             warnings.warn(
                 f"cox: {events} events are too few for the baselines of {count} strata, which "
@@ -88,6 +102,19 @@ class Cox(Thresholded):
     @property
     def threshold_centres(self) -> Floats:
         return np.concatenate([each.pooled[each.knots] for each in self.baselines])
+
+    def threshold_scatter(self) -> Floats:
+        """The strata's levels vary freely, and the slopes of all pieces about a common one."""
+        knots = [each.pooled[each.knots] for each in self.baselines if len(each.knots)]
+        levels = linalg.block_diag(*(np.full(len(u), 1 / len(u)) for u in knots))
+        slopes = linalg.block_diag(
+            *(np.diff(np.eye(len(u)), axis=0) / np.diff(u)[:, None] for u in knots)
+        )
+        # Their covariance is bend^2 I + common^2 1 1', whose inverse root this is.
+        count = max(len(slopes), 1)
+        shrink = 1 - _BEND / np.hypot(_BEND, _COMMON_SLOPE * count**0.5)
+        white = (slopes - shrink * slopes.sum(axis=0) / count) / _BEND
+        return np.vstack([linalg.helmert(len(knots)) @ levels / SCATTER, white])
 
     def predictor_scale(self, response: Response, offset: Floats | None) -> tuple[Scale, ...]:
         data = Summary(response, offset)
@@ -122,10 +149,10 @@ class Cox(Thresholded):
 
     def build(self, response: Response) -> _core.Likelihood:
         gaps, late, at_risk = self._brackets(response)
+        ties = np.concatenate([np.r_[1.0, each.ties] for each in self.baselines])
+        tied = np.where(gaps > 0, ties[self._places(response, response.y)], 1.0)
         entries = None if response.entry is None else late.astype(np.float64)
-        return _core.threshold_likelihood(
-            "cloglog", False, gaps, entries, response.counts * at_risk, 0.0
-        )
+        return _core.cox_likelihood(gaps, 0.5 + 0.5 / tied, entries, response.counts * at_risk)
 
     def span(self, response: Response, eta: Floats, theta: Floats) -> tuple[Floats, Floats]:
         gaps, late, at_risk = self._brackets(response)
@@ -165,6 +192,14 @@ class Cox(Thresholded):
         for units, times, baseline in self._curves(theta, _codes(known, eta)):
             draws[units] = np.interp(reached[units], baseline, times, right=np.inf)
         return draws
+
+
+def _standardised(X: Matrix) -> Floats:
+    """The columns that vary, with a mean of 0 and an sd of 1. A pilot leaves out a large factor."""
+    if not isinstance(X, np.ndarray):
+        X = dense(X[:, Indicators.of(X, largest_factor(X)).others])
+    X = X[:, np.ptp(X, axis=0) > 0] if len(X) else X[:, :0]
+    return np.asarray((X - X.mean(axis=0)) / X.std(axis=0)) if X.size else X
 
 
 def _codes(strata: Floats | None, like: Floats) -> Floats:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import optimize
 
 from nestlap._types import Floats
 from nestlap.families.base import Scale
@@ -29,6 +28,8 @@ def pooled_scales(
     curvature, kept between 1 and the sd of `y`: that of `y` for a predictor in its units, and about
     1 for a log or a logit.
     """
+    from scipy import optimize
+
     start, low, high = np.reshape([axis[1:] for axis in axes], (-1, 3)).T
     reach = _REACH + 2 * np.nanmax(abs(y), initial=0)
 

@@ -5,7 +5,7 @@ import numpy as np
 from nestlap import priors
 from nestlap._types import Bools, Floats
 from nestlap.families.base import Scale
-from nestlap.families.links import apply_link
+from nestlap.families.links import LINKS
 from nestlap.families.response import Response
 
 _LEAST_SHARE = 0.05
@@ -75,7 +75,7 @@ class Summary:
     def share_scale(self, successes: Floats | Bools, trials: Floats, link: str) -> Scale:
         """The scale of a predictor of probabilities."""
         share = (self.total(successes) + 0.5) / (self.total(trials) + 1)
-        return apply_link(link, share) - self.mean(self.offset), 1.0
+        return float(LINKS[link](np.asarray(share))) - self.mean(self.offset), 1.0
 
     def rate(self) -> tuple[float, Floats]:
         """The log of the pooled count per unit of exposure, and the counts that it predicts."""

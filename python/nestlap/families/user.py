@@ -145,9 +145,11 @@ class Custom(Family):
 
     @property
     def link(self) -> str:
-        if self.width > 1:
-            return self._link or "unknown"
-        return self._link or self._lacks("link", "the response scale")
+        return self._link or "unknown"
+
+    @property
+    def mean_link(self) -> str | None:
+        return self._link if self.width == 1 else None
 
     @property
     def in_response_units(self) -> bool:
@@ -276,7 +278,7 @@ class Custom(Family):
 
     def mean(self, eta: Floats, theta: Floats) -> Floats:
         if self.width == 1:
-            return inverse_link(self.link, eta)
+            return inverse_link(self._link or self._lacks("link", "the response scale"), eta)
         mean = self._mean or self._lacks("mean", "the response scale")
         return self._per_draw(lambda one: mean(one, theta), eta, "mean")
 

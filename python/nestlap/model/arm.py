@@ -149,9 +149,9 @@ def build_arm(
     pairs = list(zip(family.prefixes, predictors, strict=True))
     given = coefficients.given_priors(beta_prior, [pre + c for pre, p in pairs for c in p.columns])
     own = [{c: given[pre + c] for c in p.columns if pre + c in given} for pre, p in pairs]
-    cuts = tuple(family.thresholds) if isinstance(family, Thresholded) else ()
     if isinstance(family, Thresholded):
-        own[0] |= thresholds.stated_priors(predictors[0], family)
+        family, own[0] = thresholds.laid_out(family, response, predictors[0], own[0])
+    cuts = tuple(family.thresholds) if isinstance(family, Thresholded) else ()
     linear = [_linear(p.X, p.offset, p.columns, q) for p, q in zip(predictors, own, strict=True)]
     offset = linear[0][1] if len(linear) == 1 else np.column_stack([each for _, each in linear])
     if family.in_response_units:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from nestlap import priors
 from nestlap._indicators import absorbed
@@ -31,6 +32,11 @@ def check_noise(
 
     The likelihood then grows without bound as the noise vanishes. `linear` is `X` and the offset.
     """
+    if family.noiseless and not any(covers_every_row(b.design()[counted]) for b in blocks):
+        raise ModelError(
+            f"sigma is fixed at 0, so a block must give each row of {name} an effect of its own, "
+            "and none does. Look for repeated rows, add such a block, or let sigma be estimated."
+        )
     if not isinstance(family, BuiltIn) or not family.continuous or family.width > 1:
         return
     if response.se is not None or not (parameter := next(iter(family.priors()), "")):
@@ -41,7 +47,7 @@ def check_noise(
     if not counted.any() or not response.take(counted).complete:
         return
     (X, offset), rows = linear, slice(None) if counted.all() else counted
-    y, causes = LINKS[family.link][0](response.y[rows]) - offset[rows], []
+    y, causes = LINKS[family.link](response.y[rows]) - offset[rows], []
     size = len(y) if response.weights is None else response.weights[rows].sum()
     trends = [trend[rows] for block in blocks if (trend := block.trend()) is not None]
     levels, others, beside = absorbed(X[rows], np.column_stack([*trends, y]))
@@ -60,6 +66,13 @@ def check_noise(
             f"{parameter}. Check the columns and look for repeated rows (a weight repeats its "
             f"row), or give {parameter} a known value with nl.priors.Fixed."
         )
+
+
+def covers_every_row(design: sparse.csr_array) -> bool:
+    """Whether a block has an effect for each row that no other row needs."""
+    from scipy.sparse.csgraph import structural_rank
+
+    return design.shape[1] >= design.shape[0] and structural_rank(design) == design.shape[0]
 
 
 def suspect_ties(name: str, family: Family, response: Response) -> str:

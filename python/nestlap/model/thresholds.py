@@ -3,26 +3,30 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from nestlap._types import Floats, Matrix
+from nestlap.families.response import Response
 from nestlap.families.thresholds import Thresholded
 from nestlap.formula import Predictor
 from nestlap.model import coefficients
-from nestlap.priors import WIDTH, Fixed, Normal, Prior
+from nestlap.priors import Fixed, Normal, Prior
 
-_SCATTER = 2 * WIDTH
-"""The default prior sd of a threshold about the mean of them all."""
 _LEVEL = "the thresholds"
 
 
-def stated_priors(predictor: Predictor, family: Thresholded) -> dict[str, Prior]:
-    """The prior that takes out the intercept, and that of the thresholds if they have one."""
+def laid_out(
+    family: Thresholded, response: Response, predictor: Predictor, given: Mapping[str, Prior]
+) -> tuple[Thresholded, dict[str, Prior]]:
+    """The family with its thresholds, and the stated priors with theirs and with no intercept."""
     X, n = predictor.X, predictor.X.shape[0]
+    offset = np.zeros(n) if predictor.offset is None else predictor.offset
+    family, priors = family.for_columns(response, X, offset), dict(given)
     ones = np.flatnonzero((X.sum(axis=0) == n) & ((X * X).sum(axis=0) == n))
-    priors: dict[str, Prior] = {predictor.columns[j]: Fixed(0) for j in ones[:1]}
-    stated = family.threshold_prior
-    return priors | (dict.fromkeys(family.thresholds, stated) if stated else {})
+    priors |= {predictor.columns[j]: Fixed(0) for j in ones[:1]}
+    if family.threshold_prior:
+        priors |= dict.fromkeys(family.thresholds, family.threshold_prior)
+    return family, priors
 
 
 def normal_prior(
@@ -34,8 +38,8 @@ def normal_prior(
 ) -> tuple[Floats, Matrix]:
     """The joint prior of the coefficients and then the thresholds, as a mean and a root.
 
-    The mean of the thresholds, with its sign, has the prior that an intercept would have. They
-    scatter about it independently, so that a stated prior is that of independent thresholds.
+    The mean of the thresholds, with its sign, has the prior that an intercept would have. The
+    family says how they scatter about it.
     """
     count, sign, stated = len(family.thresholds), family.threshold_sign, family.threshold_prior
     if stated:
@@ -43,8 +47,7 @@ def normal_prior(
     mean, root = coefficients.normal_prior(_with_ones(X), [_LEVEL, *names], given, *scale)
     level = sparse.csr_array(np.full((1, count), sign / count))
     reads = sparse.block_diag([sparse.csr_array(sparse.eye_array(len(names))), level], format="csr")
-    scatter = linalg.helmert(count) / (stated.sd if stated else _SCATTER)
-    below = sparse.csr_array(np.pad(scatter, [(0, 0), (len(names), 0)]))
+    below = sparse.csr_array(np.pad(family.threshold_scatter(), [(0, 0), (len(names), 0)]))
     # The level comes first in that prior, as an intercept would, and last here.
     order = np.roll(np.arange(len(mean)), -1)
     joint = sparse.csr_array(

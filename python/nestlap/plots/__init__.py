@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from nestlap.plots import checks, effects, forest, maps, parameters, residuals, response
+from nestlap.plots import checks, effects, forest, maps, parameters, residuals, response, survival
 from nestlap.results.predicting import Predicting
 
 if TYPE_CHECKING:
@@ -109,6 +109,20 @@ class Plots:
             style: Passed to `GeoDataFrame.plot`.
         """
         return maps.choropleth(self._fit, regions, values, on, column, levels, ax, style)
+
+    def survival(
+        self,
+        newdata: Any = None,
+        *,
+        by: Any = None,
+        arm: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Survival curves with their 95% bands, over the Kaplan-Meier estimate.
+
+        There is a curve for each row of `newdata`, or else the average of each group of `by`.
+        """
+        return survival.curves(self._fit, newdata, by, arm, ax)
 
     def grid(self) -> "Figure":
         """The cells of a nested Laplace fit and their weights, by pairs of axes."""

@@ -26,12 +26,12 @@ _BINS = 30
 def predictive(fit: Result, n: int, arm: str | None, seed: int) -> "Figure":
     """See `Plots.predictive`."""
     own = fit.model.arm(arm)
-    y, event = own.response.y[own.observed], own.response.event
+    y = own.response.y[own.observed]
     if y.ndim > 1:
         raise ModelError("This check needs a response of one column; see posterior_predictive().")
     pit = np.asarray(criteria.pit(fit, arm, seed), np.float64)
     # A censored time is no draw from the distribution that the replicates follow.
-    censored = event is not None and not event[own.observed].all()
+    censored = not own.response.complete
     with fit.predictor(Question.about(fit.model.rows(None, arm)), seed) as predictor:
         new = None if censored else predictor.responses(whole_number(n, "n", 1))[:, own.observed]
     figure, (axes,) = panels(1, 1 if new is None else 2, 4.8, 3.6)

@@ -14,7 +14,7 @@ from nestlap._columns import listed
 from nestlap._types import Bools, Floats
 from nestlap.control import Job, stage
 from nestlap.errors import ModelError, ReliabilityWarning
-from nestlap.families.links import LINKS
+from nestlap.families.links import LINKS, inverse_link
 from nestlap.model import Model
 from nestlap.model.rows import Rows
 from nestlap.results import row_draws
@@ -65,9 +65,11 @@ class Predictor:
         if (margins := self.margins()) is None:
             found = [(own.sample() > threshold).mean(axis=0) for own in self._split()]
             return np.concatenate([[], *found])
-        forward, inverse = LINKS[self.question.link or ""]
+        link = self.question.link or ""
         with np.errstate(divide="ignore"):
-            eta = float(forward(np.clip(threshold, *inverse(np.array([-np.inf, np.inf])))))
+            eta = float(
+                LINKS[link](np.clip(threshold, *inverse_link(link, np.array([-np.inf, np.inf]))))
+            )
         return np.concatenate([[], *(each.exceedance(eta, self._quiet) for each in margins)])
 
     @property

@@ -12,6 +12,7 @@ from nestlap.results.predict import warn_of_tails
 from nestlap.results.questions import Question, ask
 from nestlap.results.result import Result
 from nestlap.results.summaries import LEVEL, levels_of, summary_frame
+from nestlap.results.survival import survival
 
 
 class Predicting(Result):
@@ -101,6 +102,25 @@ class Predicting(Result):
         question = Question.about(rows if newdata is None else rows.with_trials())
         with self.predictor(question, seed) as predictor:
             return predictor.responses(whole_number(n, "n", 1))
+
+    def survival(
+        self,
+        newdata: Any,
+        times: Any,
+        *,
+        arm: str | None = None,
+        exclude: str | Sequence[str] = (),
+        level: float = LEVEL,
+    ) -> pd.DataFrame:
+        """The posterior of `P(T > time)`, indexed by row and time.
+
+        Args:
+            newdata: The rows, or `None` for the fitted ones.
+            times: One time, or several.
+            arm, exclude, level: As in `predict`.
+        """
+        rows = self.model.rows(newdata, arm, exclude=exclude)
+        return survival(self, rows if newdata is None else rows.with_trials(), times, level)
 
     def contrast(
         self,

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from nestlap._types import Floats, Ints
+from nestlap.model.residuals import redrawn
 from nestlap.model.rows import Rows
 from nestlap.results.posterior import Batch
 
@@ -67,14 +68,14 @@ def _representatives(theta: Floats, most: int) -> tuple[Ints, Floats]:
     return order, chosen[nearest[order]]
 
 
-def _family_theta(rows: Rows, batch: Batch) -> Floats:
+def family_theta(rows: Rows, batch: Batch) -> Floats:
     """What the family takes as its `theta`, for each draw."""
     return rows.family_theta(batch.theta, batch.x[:, batch.x.shape[1] - rows.fixed.shape[1] :])
 
 
 def means(rows: Rows, batch: Batch, eta: Floats) -> Floats:
     """Draws of the mean response, shaped (draw, unit), and then by category if there are any."""
-    family, parameters = rows.arm.family, _family_theta(rows, batch)
+    family, parameters = rows.arm.family, family_theta(rows, batch)
     found: list[Any] = []
     for run in runs(np.hstack([parameters, batch.theta]) if rows.populations else parameters):
         own = parameters[run.start]
@@ -99,6 +100,8 @@ def _population_rule(sd: Floats) -> Iterator[tuple[Floats, float]]:
 
 def responses(rows: Rows, batch: Batch, eta: Floats, rng: np.random.Generator) -> Floats:
     """A new response for each draw and unit."""
-    pairs = zip(eta, _family_theta(rows, batch), strict=True)
+    if rows.arm.family.noiseless:
+        eta = eta + redrawn(rows, batch.theta, batch.x, rng)
+    pairs = zip(eta, family_theta(rows, batch), strict=True)
     sample = rows.arm.family.sample
     return np.array([sample(rng, np.ascontiguousarray(e), own, rows.n_trials) for e, own in pairs])

@@ -5,7 +5,7 @@ use crate::custom_likelihood::custom_likelihood;
 use crate::handles::Likelihood;
 use crate::priors::{PriorSpec, prior};
 use nestlap_core::Error;
-use nestlap_core::model::families::{self, Brackets, Cumulative, Dispersion, Family, Observations};
+use nestlap_core::model::families::{self, Cumulative, Dispersion, Family, Observations, Spells};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use std::collections::HashMap;
@@ -116,30 +116,37 @@ fn categorical_likelihood(
 }
 
 #[pyfunction]
-fn threshold_likelihood(
+fn ordinal_likelihood(
     link: &str,
-    mirrored: bool,
-    gap: Column<'_>,
-    late: Option<Column<'_>>,
+    y: Column<'_>,
+    shares: Vec<f64>,
     weights: Column<'_>,
-    ln_orderings: f64,
 ) -> PyResult<Likelihood> {
     let latent = match link {
         "logit" => Cumulative::Logit,
         "probit" => Cumulative::Probit,
         "cloglog" => Cumulative::Cloglog,
-        _ => return Err(raise(Error::Model(format!("thresholds take no link {link:?}")))),
+        _ => return Err(raise(Error::Model(format!("an ordinal model takes no link {link:?}")))),
     };
-    let (gap, late, weights) = (gap.as_slice()?, optional(late.as_ref())?, weights.as_slice()?);
-    latent
-        .likelihood(Brackets { gap, late, weights, mirrored, ln_orderings })
-        .map(Likelihood)
-        .map_err(raise)
+    latent.likelihood(y.as_slice()?, &shares, weights.as_slice()?).map(Likelihood).map_err(raise)
+}
+
+#[pyfunction]
+fn cox_likelihood(
+    gap: Column<'_>,
+    exposure: Column<'_>,
+    late: Option<Column<'_>>,
+    weights: Column<'_>,
+) -> PyResult<Likelihood> {
+    let (gap, exposure, weights) = (gap.as_slice()?, exposure.as_slice()?, weights.as_slice()?);
+    let spells = Spells { gap, exposure, late: optional(late.as_ref())?, weights };
+    spells.likelihood().map(Likelihood).map_err(raise)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Distribution>()?;
     module.add_function(wrap_pyfunction!(categorical_likelihood, module)?)?;
     module.add_function(wrap_pyfunction!(custom_likelihood, module)?)?;
-    module.add_function(wrap_pyfunction!(threshold_likelihood, module)?)
+    module.add_function(wrap_pyfunction!(cox_likelihood, module)?)?;
+    module.add_function(wrap_pyfunction!(ordinal_likelihood, module)?)
 }

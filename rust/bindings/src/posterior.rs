@@ -242,6 +242,26 @@ fn report<'py>(
     Ok(table(py, reported, width))
 }
 
+fn link_named(name: &str) -> PyResult<Link> {
+    Ok(match name {
+        "identity" => Link::Identity,
+        "log" => Link::Log,
+        "logit" => Link::Logit,
+        "probit" => Link::Probit,
+        "cloglog" => Link::Cloglog,
+        other => return Err(ModelError::new_err(format!("unknown link {other:?}"))),
+    })
+}
+
+#[pyfunction]
+fn inverse_link<'py>(
+    link: &str,
+    eta: PyReadonlyArray1<'py, f64>,
+) -> PyResult<Bound<'py, numpy::PyArray1<f64>>> {
+    let link = link_named(link)?;
+    Ok(eta.as_array().mapv(|eta| link.inverse(eta)).into_pyarray(eta.py()))
+}
+
 #[pyfunction]
 fn summarise_components<'py>(
     py: Python<'py>,
@@ -251,14 +271,7 @@ fn summarise_components<'py>(
     own_weights: Vec<PyReadonlyArray1<'py, f64>>,
     job: Job,
 ) -> PyResult<Table<'py>> {
-    let link = match link {
-        "identity" => Link::Identity,
-        "log" => Link::Log,
-        "logit" => Link::Logit,
-        "probit" => Link::Probit,
-        "cloglog" => Link::Cloglog,
-        other => return Err(ModelError::new_err(format!("unknown link {other:?}"))),
-    };
+    let link = link_named(link)?;
     let components = Components::from(components);
     let own: Vec<_> = own_weights.iter().map(vector).collect();
     Ok(summaries(
@@ -307,6 +320,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Schedule>()?;
     module.add_function(wrap_pyfunction!(report, module)?)?;
     module.add_function(wrap_pyfunction!(summarise_components, module)?)?;
+    module.add_function(wrap_pyfunction!(inverse_link, module)?)?;
     module.add_function(wrap_pyfunction!(exceedance, module)?)?;
     module.add_function(wrap_pyfunction!(summarise_values, module)?)
 }

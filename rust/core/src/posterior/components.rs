@@ -26,7 +26,8 @@ pub enum Link {
 }
 
 impl Link {
-    fn inverse(self, eta: f64) -> f64 {
+    /// The mean that a predictor gives.
+    pub fn inverse(self, eta: f64) -> f64 {
         match self {
             Self::Identity => eta,
             Self::Log => eta.exp(),

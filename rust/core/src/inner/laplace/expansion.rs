@@ -231,23 +231,31 @@ fn higher(solver: &mut Solver<'_>, arm: &Arm, v: &[f64]) -> Result<(Vec<f64>, Ve
     // `rest` loses one column of each unit's Cholesky factor per round.
     let (centre, mut rest) = (&solver.point.curvature[arm.cells.clone()], v.to_vec());
     for c in 0..m {
-        let sd = |v: &[f64], unit: usize| v[(unit * m + c) * m + c].max(0.0).sqrt();
-        let axis: Vec<f64> =
-            (0..units * m).map(|i| if i % m == c { sd(v, i / m) } else { 0.0 }).collect();
-        let [below, above] = either_side(&axis)?;
-        for cell in (0..v.len()).filter(|cell| sd(v, cell / (m * m)) > 0.0) {
-            l3[cell * m + c] = (below[cell] - above[cell]) / (2.0 * STEP * sd(v, cell / (m * m)));
+        let sd = |cells: &[f64]| cells[c * m + c].max(0.0).sqrt();
+        let (mut axis, mut root) = (vec![0.0; units * m], vec![0.0; units * m]);
+        for unit in 0..units {
+            let (own, rest) = (sd(&v[unit * m * m..]), &rest[unit * m * m..]);
+            axis[unit * m + c] = own;
+            if let Some(pivot) = Some(sd(rest)).filter(|&pivot| pivot > 1e-6 * own) {
+                (0..m).for_each(|a| root[unit * m + a] = rest[a * m + c] / pivot);
+            }
         }
-        let root = |i: usize| match sd(&rest, i / m) {
-            pivot if pivot > 1e-6 * sd(v, i / m) => rest[i * m + c] / pivot,
-            _ => 0.0,
-        };
-        let root: Vec<f64> = (0..units * m).map(root).collect();
-        let [below, above] = if c == 0 && m == 1 { [below, above] } else { either_side(&root)? };
-        for cell in 0..v.len() {
-            let unit = cell / (m * m);
-            l4[unit] -= v[cell] * (below[cell] - 2.0 * centre[cell] + above[cell]) / (STEP * STEP);
-            rest[cell] -= root[cell / m] * root[unit * m + cell % m];
+        let [below, above] = either_side(&axis)?;
+        for unit in (0..units).filter(|unit| axis[unit * m + c] > 0.0) {
+            let span = 2.0 * STEP * axis[unit * m + c];
+            for cell in unit * m * m..(unit + 1) * m * m {
+                l3[cell * m + c] = (below[cell] - above[cell]) / span;
+            }
+        }
+        let [below, above] = if m == 1 { [below, above] } else { either_side(&root)? };
+        for (unit, (l4, root)) in l4.iter_mut().zip(root.chunks(m)).enumerate() {
+            for (a, first) in root.iter().enumerate() {
+                for (cell, second) in ((unit * m + a) * m..).zip(root) {
+                    *l4 -=
+                        v[cell] * (below[cell] - 2.0 * centre[cell] + above[cell]) / (STEP * STEP);
+                    rest[cell] -= first * second;
+                }
+            }
         }
     }
     Ok((l3, l4))

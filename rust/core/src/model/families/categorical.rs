@@ -28,16 +28,25 @@ pub fn categorical(
     categories: usize,
     weights: Option<&[f64]>,
 ) -> Result<Arc<dyn Likelihood>> {
+    let units = checked(y, categories, weights)?;
+    Ok(Arc::new(Categorical { params: Params::default(), width: categories - 1, units }))
+}
+
+/// Each unit's category and weight.
+pub(super) fn checked(
+    y: &[f64],
+    categories: usize,
+    weights: Option<&[f64]>,
+) -> Result<Vec<(usize, f64)>> {
     let data = Observations { y, weights, ..Observations::default() };
     data.check_shape()?;
-    require!(categories >= 2, "a categorical response needs two categories or more");
+    require!(categories >= 2, "the response needs two categories or more");
     let unit = |(i, &y): (usize, &f64)| {
         let known = y as usize as f64 == y && (y as usize) < categories;
         require!(known, "row {i}: the response {y} is not one of {categories} categories");
         Ok((y as usize, data.weight(i)))
     };
-    let units = y.iter().enumerate().map(unit).collect::<Result<_>>()?;
-    Ok(Arc::new(Categorical { params: Params::default(), width: categories - 1, units }))
+    y.iter().enumerate().map(unit).collect()
 }
 
 /// Writes the probabilities of the later categories, and returns the log of that of `category`.

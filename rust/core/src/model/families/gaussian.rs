@@ -3,9 +3,12 @@
 
 use super::draws;
 use super::jet::{Jet, Number};
-use super::kernel::{Class, Column, Kernel, Row, Support};
+use super::kernel::{Class, Column, Kernel, Predicted, Row, Support};
 use super::links::{Link, Probit};
 use super::special::LN_ROOT_TAU;
+use super::taylor::Taylor;
+use super::wide::{Unit, pairs};
+use crate::elementary::exp;
 use crate::model::Domain;
 use crate::random::Stream;
 
@@ -22,6 +25,8 @@ impl<const LOG: bool> Kernel for Normal<LOG> {
     const SUPPORT: Support = if LOG { Support::Positive } else { Support::Real };
     const COLUMN: Option<Column> = Some(Column::Precision);
     const QUADRATIC: bool = true;
+    const PREDICTED: Option<Predicted> =
+        Some(|data| pairs(data, |y, known, weight| Scaled(Self::row(y, known), weight)));
 
     fn at(parameters: &[f64]) -> Self {
         Self { tau: parameters[0].powi(-2) }
@@ -57,5 +62,21 @@ impl<const LOG: bool> Kernel for Normal<LOG> {
 
     fn common_precision(&self) -> Option<f64> {
         Some(self.tau)
+    }
+}
+
+/// A row and its weight, which read `eta` and `ln sigma`.
+#[derive(Clone, Copy)]
+struct Scaled(Row, f64);
+
+impl Unit<2> for Scaled {
+    #[inline(always)]
+    fn terms(&self, [eta, ln_sigma]: [f64; 2]) -> Taylor<2> {
+        let Self([target, precision, fixed], weight) = *self;
+        let tau = precision * exp(-2.0 * ln_sigma);
+        let (slope, square) = ((target - eta) * tau, (target - eta) * (target - eta) * tau);
+        let value = fixed - ln_sigma - 0.5 * square - LN_ROOT_TAU;
+        let bend = [[-tau, -2.0 * slope], [-2.0 * slope, -2.0 * square]];
+        Taylor { value, slope: [slope, square - 1.0], bend }.times(weight)
     }
 }

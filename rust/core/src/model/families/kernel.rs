@@ -1,14 +1,19 @@
 //! What a family states about one observation.
 
+use super::Observations;
 use super::jet::{Jet, Number};
-use crate::model::Domain;
+use crate::model::{Domain, Likelihood};
 use crate::random::Stream;
+use std::sync::Arc;
 
 /// Whatever a kernel wants to know about an observation, worked out once.
 pub type Row = [f64; 3];
 
 /// Observations of one class share a [`Kernel::constant`].
 pub type Class = [f64; 2];
+
+/// Makes a likelihood in which each unit reads `eta` and then the log of a parameter.
+pub type Predicted = fn(Observations<'_>) -> Arc<dyn Likelihood>;
 
 /// The responses that a family can give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +102,9 @@ pub trait Kernel: 'static {
     /// Whether `terms` is quadratic in `eta`.
     const QUADRATIC: bool = false;
 
+    /// Optionally, a vector loop for when the kernel's one parameter has a predictor.
+    const PREDICTED: Option<Predicted> = None;
+
     /// The kernel at these values of [`PARAMETERS`](Self::PARAMETERS).
     fn at(parameters: &[f64]) -> Self;
 
@@ -111,6 +119,12 @@ pub trait Kernel: 'static {
     /// The part of the log density that does not depend on `eta`.
     fn constant(&self, _class: Class) -> f64 {
         0.0
+    }
+
+    /// Whether `constant` is zero but for classes `[x, 1]`, and is analytic within 0.75 of any real
+    /// `x`. Its total is then taken at a few nodes, and not at every class.
+    fn has_smooth_constant(&self) -> bool {
+        false
     }
 
     /// The rest, with its derivatives in `eta`. Inline it always, so that it joins the vector loop.

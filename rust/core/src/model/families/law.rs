@@ -2,7 +2,7 @@
 
 use super::Observations;
 use super::jet::{Jet, Number};
-use super::kernel::{Column, Kernel, Row, Support};
+use super::kernel::{Column, Kernel, Predicted, Row, Support};
 use super::single::single;
 use super::zeros::zeros;
 use crate::model::{Domain, Likelihood, Params};
@@ -34,6 +34,7 @@ pub struct Law {
     pub zeros: Zeros,
     /// The vector loops, which serve whenever no parameter has a predictor and no row an interval.
     pub loops: Option<Loops>,
+    pub predicted_loops: Option<Predicted>,
     pub row: fn(f64, f64) -> Row,
     pub ln_density: fn(&[f64], Row, f64) -> Jet,
     pub tails: fn(&[f64], f64, f64, f64) -> [f64; 2],
@@ -51,6 +52,7 @@ impl Law {
             column: K::COLUMN,
             zeros,
             loops: None,
+            predicted_loops: K::PREDICTED.filter(|_| zeros == Zeros::None),
             row: K::row,
             ln_density: ln_density::<K>,
             tails: tails::<K, f64>,

@@ -54,6 +54,7 @@ pub fn shares(eta: f64) -> (Jet, Jet) {
     (Jet([p, v, d2, d3, d4]), Jet([q, -v, -d2, -d3, -d4]))
 }
 
+#[derive(Clone, Copy)]
 pub struct Logit;
 
 impl Link for Logit {
@@ -73,6 +74,7 @@ impl Link for Logit {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Probit;
 
 impl Link for Probit {
@@ -117,6 +119,7 @@ fn ln_normal_cdf(x: f64, density: f64) -> Jet {
     Jet([value, d1, d2, d3, -d3 * (gap + d1) - 2.0 * d2 * (1.0 + d2)])
 }
 
+#[derive(Clone, Copy)]
 pub struct Cloglog;
 
 impl Link for Cloglog {

@@ -8,6 +8,7 @@ mod beta;
 mod beta_binomial;
 mod binomial;
 mod categorical;
+mod cox;
 mod distribution;
 mod draws;
 mod gamma;
@@ -19,8 +20,10 @@ mod kernel;
 mod law;
 mod links;
 mod negative_binomial;
+mod nodes;
 mod observations;
 mod ordered_beta;
+mod ordinal;
 mod poisson;
 mod single;
 mod special;
@@ -32,13 +35,15 @@ mod times;
 mod truncated;
 mod tweedie;
 mod units;
+mod wide;
 mod zeros;
 
 pub use categorical::categorical;
+pub use cox::Spells;
 pub use distribution::Distribution;
 pub use kernel::Support;
 pub use observations::Observations;
-pub use thresholds::{Brackets, Cumulative};
+pub use ordinal::Cumulative;
 
 use super::{Likelihood, Prior};
 use crate::error::require;
@@ -196,8 +201,11 @@ impl Distribution {
         let censored = self.law.column != Some(Column::Event)
             && data.event.is_some_and(|event| event.contains(&0.0));
         let plain = !censored && data.between.is_none() && data.entry.is_none();
-        Ok(match self.law.loops {
-            Some(loops) if plain && self.predicted.is_empty() => loops(data, self.params.clone()),
+        Ok(match (self.law.loops, self.law.predicted_loops) {
+            (Some(loops), _) if plain && self.predicted.is_empty() => {
+                loops(data, self.params.clone())
+            }
+            (_, Some(loops)) if plain => loops(data),
             _ => Arc::new(General::new(self.clone(), data)),
         })
     }

@@ -104,6 +104,11 @@ impl Kernel for Tweedie {
         self.series(peak, ln_term) - ln_y
     }
 
+    /// The series has its zeros about `π (power - 1) / (2 - power)` from the real line of `ln y`.
+    fn has_smooth_constant(&self) -> bool {
+        self.shape() <= 4.0
+    }
+
     /// Minus the deviance over `2 phi`.
     #[inline(always)]
     fn terms(&self, [ln_y, positive, _]: Row, eta: f64) -> Jet {

@@ -2,6 +2,7 @@
 
 use super::Observations;
 use super::kernel::{Class, Kernel, Row};
+use super::nodes::condensed;
 use super::sum::Sum;
 use crate::Result;
 use crate::error::require;
@@ -22,6 +23,8 @@ pub struct Units<K> {
     classes: Vec<(Option<Class>, f64)>,
     /// The constant, when no parameter is free.
     fixed_constant: OnceLock<f64>,
+    /// What stands for the classes where the constant is smooth.
+    nodes: OnceLock<Vec<(f64, f64)>>,
     kernel: PhantomData<fn() -> K>,
 }
 
@@ -38,6 +41,7 @@ impl<K: Kernel> Units<K> {
             class_of: Vec::with_capacity(n),
             classes: vec![(None, 0.0)],
             fixed_constant: OnceLock::new(),
+            nodes: OnceLock::new(),
             kernel: PhantomData,
         };
         let mut places = BTreeMap::new();
@@ -78,6 +82,7 @@ impl<K: Kernel> Units<K> {
             class_of,
             classes,
             fixed_constant: OnceLock::new(),
+            nodes: OnceLock::new(),
             kernel: PhantomData,
         })
     }
@@ -118,10 +123,23 @@ impl<K: Kernel> Units<K> {
         self.classes.iter().map(move |(class, _)| class.map_or(0.0, |c| kernel.constant(c)))
     }
 
+    fn nodes(&self) -> &[(f64, f64)] {
+        let point = |&(class, weight): &(Option<Class>, f64)| {
+            class.filter(|class| class[1] == 1.0).map(|[x, _]| (x, weight))
+        };
+        self.nodes.get_or_init(|| condensed(self.classes.iter().filter_map(point)))
+    }
+
     /// The weighted total of the units' constants.
     pub fn constant(&self, theta: &[f64]) -> f64 {
         let total = || {
-            let mut sum = Sum::default();
+            let (kernel, mut sum) = (self.kernel(theta), Sum::default());
+            if kernel.has_smooth_constant() {
+                self.nodes()
+                    .iter()
+                    .for_each(|&(x, weight)| sum.add(weight * kernel.constant([x, 1.0])));
+                return sum.total();
+            }
             for (constant, (_, weight)) in self.class_constants(theta).zip(&self.classes) {
                 sum.add(constant * weight);
             }
