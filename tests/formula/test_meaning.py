@@ -82,7 +82,7 @@ def test_no_call_writes_into_a_column():
     pd.testing.assert_frame_equal(data, D)
 
 
-# The number of columns that R 4.5's model.matrix gives, and terms that span the same space.
+# The rank of what R 4.5's model.matrix gives, and terms that span the same space.
 @pytest.mark.parametrize(
     ("terms", "width", "same"),
     [
