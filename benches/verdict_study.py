@@ -16,7 +16,7 @@ from verdict_models import KINDS
 
 COUNTS = {
     "nested_laplace": {"sums": 400},
-    "ep": {"groups": 60, "no_events": 40, "slopes": 25, "crossed": 20, "matern": 15},
+    "ep": {"groups": 40, "no_events": 30, "slopes": 20, "crossed": 12, "matern": 8},
 }
 BANDS = {"< 0.1": 0.1, "0.1 to 0.25": 0.25, "> 0.25": np.inf}
 
