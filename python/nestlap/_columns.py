@@ -141,10 +141,12 @@ def check_size(values: Floats, *names: str) -> None:
 
 
 def take(values: Any, rows: Any) -> Any:
-    """Some rows of any column or table, by position."""
+    """Some rows of any column, table or list of Series, by position."""
     values = to_pandas(values)
     if isinstance(values, pd.Series | pd.DataFrame):
         return values.iloc[rows]
+    if isinstance(values, list) and values and isinstance(values[0], pd.Series):
+        return [take(column, rows) for column in values]
     if isinstance(values, list | tuple | range):
         return values[rows] if isinstance(rows, slice) else [values[row] for row in rows]
     return values if values is None or np.isscalar(values) else values[rows]

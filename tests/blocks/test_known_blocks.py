@@ -150,3 +150,9 @@ def table(*rows):
 def test_bad_input_is_named(make, message):
     with pytest.raises(nl.ModelError, match=message):
         make()
+
+
+def test_some_rows_of_new_members_are_those_rows():
+    d = pd.DataFrame({"a": [1, 2, 3, 1], "b": [2, 3, 1, 3], "y": [0, 2, 5, 1]})
+    rows = nl.Model.from_formula("y ~ members([a, b])", d, family="poisson").rows(d + 1)
+    assert_allclose(rows.take(slice(1, 4)).variance(np.zeros(1)), [0.25, 0.25, 0.25])

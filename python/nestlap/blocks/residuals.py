@@ -7,8 +7,9 @@ import numpy as np
 
 from nestlap._types import Floats, Ints
 
-_SIGNIFICANT = 3.3
-"""A normal score that chance passes once in 2,000 times. A false alarm costs only a trial fit."""
+_SIGNIFICANT = 4.3
+"""A normal score that chance passes once in 100,000 times. Every level of every smooth is tested,
+and a weaker pattern could not raise the evidence enough to pay for a finer basis."""
 _DEEPEST = 12
 """The most times that the rows are halved, which is finer than any basis of ours."""
 

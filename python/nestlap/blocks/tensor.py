@@ -23,7 +23,7 @@ _FIRST, _MOST = 8, 40
 """A margin's basis functions until a fit asks for more, and the most."""
 _LARGEST = 900
 """The most coefficients to which a surface grows. Its precision is dense."""
-_GROWTH = 1.5
+_GROWTH, _KNOTS_TO_A_CELL = 1.5, 3
 _SHOWN = 30
 """The most values of each covariate at which the surface is reported."""
 _LEVEL = 1e-5
@@ -172,7 +172,9 @@ class Tensor(BuiltIn):
         if not any(coarse):
             return []
         each = zip(self.margins, coarse, strict=True)
-        finer = [own.resized(int(_GROWTH * own.k)) if grow else own for own, grow in each]
+        # A pattern of that many cells has the root of that number along each covariate.
+        needed = min(_KNOTS_TO_A_CELL * pattern**0.5, _LARGEST**0.5)
+        finer = [m.resized(int(max(_GROWTH * m.k, needed))) if grow else m for m, grow in each]
         sizes = tuple(margin.k for margin in finer)
         remedy = (
             "For so rough a surface use matern" if self.grows else "Leave k out, so that it grows"
