@@ -99,7 +99,8 @@ fn holding(peak: &Peak, u: Vec<f64>) -> Option<Start> {
 /// after a single step goes back to the mode.
 fn rough_end(target: &Target<'_>, peak: &Peak, fields: &[&Field]) -> Result<Option<Start>> {
     let mut u = peak.u.clone();
-    let mut moving: Vec<(&Field, f64)> = fields.iter().map(|field| (*field, 0.0)).collect();
+    let mut moving: Vec<(&Field, [f64; 2])> =
+        fields.iter().map(|field| (*field, [0.0; 2])).collect();
     for step in 0..MAX_SCAN_STEPS {
         let (mut next, mut ways) = (u.clone(), Vec::new());
         for (field, before) in moving.drain(..) {
@@ -115,13 +116,15 @@ fn rough_end(target: &Target<'_>, peak: &Peak, fields: &[&Field]) -> Result<Opti
         u = next;
         for (field, before, way) in ways {
             let spent = way.spent(target, &u, &slope)?;
-            let saturated = spent > 1.0 && (spent - before).abs() < SATURATED * spent;
+            // One level step may only straddle the crest before a fast signal, so it takes two.
+            let saturated =
+                spent > 1.0 && before.iter().all(|b| (spent - b).abs() < SATURATED * spent);
             // Where the prior alone falls faster than this, no gain in fit can pay for it.
             let forbidden = -dot(&slope, &way.direction) - spent > way.capacity;
             if step == 0 && spent > FULL_SHARE * way.capacity {
                 u[field.theta.clone()].copy_from_slice(&peak.u[field.theta.clone()]);
             } else if spent < ROUGH_SHARE * way.capacity && !saturated && !forbidden {
-                moving.push((field, spent));
+                moving.push((field, [spent, before[0]]));
             }
         }
     }
