@@ -7,6 +7,7 @@ from pathlib import Path
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 with contextlib.chdir(DOCS / "images"):
-    for page in "disease-mapping.md", "geostatistics.md":
-        text = (DOCS / page).read_text("utf-8")
+    for page in sorted(DOCS.glob("*.md")):
+        if "savefig(" not in (text := page.read_text("utf-8")):
+            continue
         exec("".join(re.findall(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)), {})

@@ -65,12 +65,19 @@ def replicated_walk():
     assert abs(fit.summary()["mean"]["sigma"] - 0.5) < 0.03
 
 
-WITHIN = {"million_points": million_points, "replicated_walk": replicated_walk}
+def large_factor():
+    effects, level = rng.normal(size=4000), ROWS % 4000
+    data = {"y": rng.normal(effects[level]), "g": level}
+    fit = nl.fit("y ~ 0 + C(g)", data, family="gaussian", control=ONE)
+    means = np.bincount(level, data["y"]) / np.bincount(level)
+    np.testing.assert_allclose(fit.summary()["mean"][:4000], means, atol=1e-3)
+
+
+WITHIN = {each.__name__: each for each in (million_points, replicated_walk, large_factor)}
 ROWS = np.arange(300_000)
 PAST = {
     "levels": (lambda: formula("C(g)", 300_000, g=ROWS), "300000 levels"),
-    "columns": (lambda: formula("C(a):C(b)", 300_000, a=ROWS % 99, b=ROWS % 97), "9604 dense"),
-    "cells": (lambda: formula("C(g)", 300_000, g=ROWS % 4000), "4001 dense columns of 300000"),
+    "columns": (lambda: formula("C(a):C(b)", 300_000, a=ROWS % 99, b=ROWS % 97), "9604 columns"),
     "terms": (
         lambda: formula("C(a) + C(b)", 300_000, a=ROWS % 1500, b=ROWS % 1501),
         "dense columns of 300000",

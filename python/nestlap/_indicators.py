@@ -19,7 +19,8 @@ _RARE = 0.125
 """The largest share of the rows that an indicator may have, as in the core."""
 _ABSORBED = 1e-11
 """A column is constant within levels if no more than this share of its size is left there."""
-_MAX_CELLS = 500_000_000
+_MAX_CELLS, _MAX_OTHER_CELLS = 500_000_000, 100_000_000
+"""Rows times columns: past the first, those beside the largest factor must be within the second."""
 
 
 def compact(X: Matrix) -> Matrix:
@@ -34,15 +35,7 @@ def compact(X: Matrix) -> Matrix:
 
 def dense(X: Matrix) -> Floats:
     """`X` as an array."""
-    if isinstance(X, np.ndarray):
-        return X
-    if X.shape[0] * X.shape[1] > _MAX_CELLS:
-        raise ModelError(
-            f"Beside their largest factor, the fixed terms have {X.shape[1]} columns of "
-            f"{X.shape[0]} rows, past the limit of {_MAX_CELLS:,} numbers. Make the next largest "
-            "factor a group effect, as in (1 | g)."
-        )
-    return X.toarray()
+    return X if isinstance(X, np.ndarray) else X.toarray()
 
 
 def column_sizes(X: Matrix) -> Floats:
@@ -63,6 +56,13 @@ class Indicators:
     @classmethod
     def of(cls, X: sparse.csr_array, columns: Ints) -> "Indicators":
         """These columns of `X`, which `largest_factor` has found."""
+        n, p = X.shape
+        if n * p > _MAX_CELLS and n * (p - len(columns)) > _MAX_OTHER_CELLS:
+            raise ModelError(
+                f"Beside their largest factor, the fixed terms need {p - len(columns)} dense "
+                f"columns of {n} rows, which is too many. Make the next largest factor a group "
+                "effect, as in (1 | g)."
+            )
         matrix = X.tocsc()[:, columns]
         lengths = np.sqrt((matrix * matrix).sum(axis=0))
         others = np.setdiff1d(np.arange(X.shape[1]), columns)

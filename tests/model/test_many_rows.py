@@ -41,3 +41,17 @@ def test_the_gradient_of_smooths_and_groups_is_the_slope(response, family):
         for move in step * np.eye(len(theta))
     ]
     assert_allclose(model.run(lambda core: core.gradient(theta)), slopes, rtol=1e-4, atol=1e-4)
+
+
+def test_repeated_rows_are_weighted_rows():
+    """The repeated rows are many enough to be summed in a dense square, and the others are not."""
+    d = table(60).assign(k=lambda d: 1 * (d.k > 5))
+    formula, priors = "k ~ x + s(u, k=20) + s(v, k=20)", {"u.sd": Fixed(1), "v.sd": Fixed(1)}
+    options = {"family": "poisson", "priors": priors, "mode": "nested_laplace"}
+    weighted = nl.fit(formula, d, weights=8, **options)
+    repeated = nl.fit(formula, pd.concat([d] * 8, ignore_index=True), **options)
+    for name in "uv":
+        want = weighted.latent(name)
+        assert_allclose(
+            (repeated.latent(name) - want).iloc[:, :2].div(want["sd"], axis=0), 0, atol=0.05
+        )

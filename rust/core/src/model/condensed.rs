@@ -1,9 +1,12 @@
 //! A Gaussian likelihood as cross-products, from which a solve reads no row.
 
 use super::{Arm, Design, Model};
-use crate::dense::{axpy, difference, dot, product};
+use crate::dense::{axpy, difference, dot, product, transposed_product};
 use faer::Mat;
 use std::sync::Arc;
+
+/// The share of entries from which a dense product with `G` is the faster.
+const DENSE_SHARE: f64 = 0.25;
 
 /// The log-likelihood `c - tau(theta) S(x) / 2`, where `S` is a weighted sum of squared residuals:
 ///
@@ -18,6 +21,8 @@ pub(crate) struct CrossProducts {
     pub border: Vec<f64>,
     /// `G` among the dense coefficients.
     pub corner: Mat<f64>,
+    /// The whole of `G`, where it has too few zeros for their indices to pay.
+    pub whole: Option<Mat<f64>>,
     pub centre: Vec<f64>,
     pub pull: Vec<f64>,
     pub squares: f64,
@@ -26,8 +31,29 @@ pub(crate) struct CrossProducts {
 }
 
 impl CrossProducts {
+    /// These products with `G` laid out whole too, if it is nearly dense.
+    pub fn with_whole(self, model: &Model) -> Self {
+        let (n, p, entries) = (model.design.n, self.corner.nrows(), &model.structure.entries);
+        if (entries.len() as f64) < DENSE_SHARE * (n * n / 2) as f64 {
+            return self;
+        }
+        let mut whole = Mat::zeros(n + p, n + p);
+        let sparse = entries
+            .iter()
+            .map(|e| (e.row as usize, e.column as usize, self.sparse[e.slot as usize]));
+        let border = self.border.iter().enumerate().map(|(k, &g)| (k / p, n + k % p, g));
+        for (i, j, g) in sparse.chain(border) {
+            (whole[(i, j)], whole[(j, i)]) = (g, g);
+        }
+        whole.submatrix_mut(n, n, p, p).copy_from(&self.corner);
+        Self { whole: Some(whole), ..self }
+    }
+
     /// `G d`.
     fn times(&self, model: &Model, d: &[f64]) -> Vec<f64> {
+        if let Some(whole) = &self.whole {
+            return transposed_product(whole.as_ref(), d);
+        }
         let (n, p) = (model.design.n, self.corner.nrows());
         let mut out = vec![0.0; n];
         for column in model.structure.entries.chunk_by(|a, b| a.column == b.column) {
@@ -65,6 +91,7 @@ impl CrossProducts {
             sparse: times(&self.sparse),
             border: times(&self.border),
             corner: &self.corner * faer::Scale(factor),
+            whole: None,
             centre: self.centre.clone(),
             pull: times(&self.pull),
             squares: factor * self.squares,

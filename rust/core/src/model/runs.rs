@@ -5,6 +5,7 @@
 
 use super::design::Design;
 use crate::simd::vectorised;
+use faer::Mat;
 use std::array::from_fn;
 
 /// The neighbours that a cubic B-spline reads, and that one vector holds.
@@ -74,17 +75,30 @@ impl Runs {
         design.columns.chunks_exact(self.each).zip(values.chunks_exact(self.each))
     }
 
+    /// One row times `z`.
+    #[inline(always)]
+    fn dot(&self, columns: &[u32], values: &[f64], z: &[f64]) -> f64 {
+        let mut sum = [0.0; QUAD];
+        for &at in &self.quads {
+            let (v, z) = (quad(values, at), quad(z, columns[at] as usize));
+            sum = from_fn(|k| sum[k] + v[k] * z[k]);
+        }
+        self.singles.iter().fold(total(sum), |sum, &at| sum + values[at] * z[columns[at] as usize])
+    }
+
     /// `out += Z z`.
     pub fn add(&self, design: &Design, values: &[f64], z: &[f64], out: &mut [f64]) {
         vectorised!(_ => for ((columns, values), out) in self.rows(design, values).zip(out) {
-            let mut sum = [0.0; QUAD];
-            for &at in &self.quads {
-                let (v, z) = (quad(values, at), quad(z, columns[at] as usize));
-                sum = from_fn(|k| sum[k] + v[k] * z[k]);
-            }
-            *out += total(sum);
-            for &at in &self.singles {
-                *out += values[at] * z[columns[at] as usize];
+            *out += self.dot(columns, values, z);
+        });
+    }
+
+    /// Writes `Z S` at the positions of `Z`, for an `S` of which only the first rows are read.
+    pub fn products(&self, design: &Design, values: &[f64], s: &Mat<f64>, out: &mut [f64]) {
+        let rows = self.rows(design, values).zip(out.chunks_exact_mut(self.each));
+        vectorised!(_ => for ((columns, values), out) in rows {
+            for (out, &column) in out.iter_mut().zip(columns) {
+                *out = self.dot(columns, values, s.col_as_slice(column as usize));
             }
         });
     }

@@ -38,7 +38,8 @@ fn condense(model: &Model, monitor: &Monitor) -> Result<Option<Model>> {
     let first = Residuals::at(model, &theta, tau, centre)?;
     let (sparse, border, corner) = Hessian::of_rows(model, &first.weights);
     let Residuals { centre, pull, squares, peak, .. } = first;
-    let products = CrossProducts { sparse, border, corner, centre, pull, squares, peak };
+    let products =
+        CrossProducts { sparse, border, corner, whole: None, centre, pull, squares, peak };
 
     let sharp = model.with_cross_products(products.scaled(SHARPENING));
     let mut solver = Solver::new(&sharp, &Control::default(), monitor);
@@ -52,7 +53,7 @@ fn condense(model: &Model, monitor: &Monitor) -> Result<Option<Model>> {
     let noise = squares / model.rows() as f64;
     let accurate = terms < MAX_CANCELLATION * noise;
     let products = CrossProducts { centre, pull, squares, peak, ..products };
-    Ok(accurate.then(|| model.with_cross_products(products)))
+    Ok(accurate.then(|| model.with_cross_products(products.with_whole(model))))
 }
 
 /// The terms of [`CrossProducts`] that depend on its centre, and the rows' weights.

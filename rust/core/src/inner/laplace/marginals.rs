@@ -1,11 +1,13 @@
 //! The mean, sd and skewness of linear functions of `x` at one `theta`.
 
+use super::covariance::Covariance;
 use super::expansion::Expansion;
 use super::gaussian::Gaussian;
 use super::newton::Solver;
-use crate::dense::{axpy, dot};
+use crate::dense::{add_matrix_product, axpy, dot};
 use crate::model::{Design, Model};
 use crate::{Error, Monitor, Result};
+use faer::Mat;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -288,27 +290,11 @@ impl Readers {
 
     fn cubes(&self, Local { model, values: own, expansion, .. }: Local<'_>) -> Cubes {
         let (design, covariance) = (&model.design, &expansion.covariance);
-        let mut cross = vec![0.0; own.len()];
-        for (arm, links) in model.arms.iter().zip(model.links()) {
-            let (m, mut k) = (arm.width, 0);
-            design.each_pair(arm.rows.clone(), m, |cell, e, f| {
-                if m == 1 || cell % m == cell / m % m {
-                    let sigma = covariance.sparse[links[k] as usize];
-                    cross[e] += sigma * own[f];
-                    cross[f] += if e == f { 0.0 } else { sigma * own[e] };
-                }
-                k += 1;
-            });
-        }
-        for (j, sign) in covariance.signs.iter().enumerate() {
-            let (low, projected) =
-                (covariance.low.col_as_slice(j), covariance.projected.col_as_slice(j));
-            for (row, projected) in projected.iter().enumerate() {
-                design
-                    .row(row)
-                    .for_each(|e| cross[e] += sign * projected * low[design.columns[e] as usize]);
-            }
-        }
+        let cross = if model.structure.by_square {
+            cross_by_square(model, own, covariance)
+        } else {
+            cross_by_pairs(model, own, covariance)
+        };
         let l3 = expansion.diagonal(model);
         let alone = |c| {
             self.of(c).iter().map(|&(row, e)| l3[row as usize] * cross[e as usize].powi(3)).sum()
@@ -345,6 +331,56 @@ impl Readers {
         };
         (0..rows.rows()).map(cumulant).collect()
     }
+}
+
+/// The covariance of each entry's coordinate with the entry's predictor.
+fn cross_by_pairs(model: &Model, own: &[f64], covariance: &Covariance) -> Vec<f64> {
+    let design = &model.design;
+    let mut cross = vec![0.0; own.len()];
+    for (arm, links) in model.arms.iter().zip(model.links()) {
+        let (m, mut k) = (arm.width, 0);
+        design.each_pair(arm.rows.clone(), m, |cell, e, f| {
+            if m == 1 || cell % m == cell / m % m {
+                let sigma = covariance.sparse[links[k] as usize];
+                cross[e] += sigma * own[f];
+                cross[f] += if e == f { 0.0 } else { sigma * own[e] };
+            }
+            k += 1;
+        });
+    }
+    for (j, sign) in covariance.signs.iter().enumerate() {
+        let (low, projected) =
+            (covariance.low.col_as_slice(j), covariance.projected.col_as_slice(j));
+        for (row, projected) in projected.iter().enumerate() {
+            design
+                .row(row)
+                .for_each(|e| cross[e] += sign * projected * low[design.columns[e] as usize]);
+        }
+    }
+    cross
+}
+
+/// The same from the covariance laid out whole, for a design that is summed in a dense square.
+fn cross_by_square(model: &Model, own: &[f64], covariance: &Covariance) -> Vec<f64> {
+    let (design, Covariance { low, signs, sparse, .. }) = (&model.design, covariance);
+    let signed = Mat::from_fn(signs.len(), design.n, |k, j| signs[k] * low[(j, k)]);
+    let mut whole = Mat::zeros(model.len(), design.n);
+    add_matrix_product(1.0, low.as_ref(), signed.as_ref(), whole.as_mut());
+    for entry in &model.structure.entries {
+        let (i, j) = (entry.row as usize, entry.column as usize);
+        whole[(i, j)] += sparse[entry.slot as usize];
+        whole[(j, i)] = whole[(i, j)];
+    }
+    let mut cross = vec![0.0; own.len()];
+    design.runs().products(design, own, &whole, &mut cross);
+    for k in 0..design.dense.ncols() {
+        for (i, x) in design.dense.col_as_slice(k).iter().enumerate() {
+            design
+                .row(i)
+                .for_each(|e| cross[e] += x * whole[(design.n + k, design.columns[e] as usize)]);
+        }
+    }
+    cross
 }
 
 impl Expansion {
