@@ -38,10 +38,13 @@ nav:
   - Tutorials:
       - disease-mapping.md
       - geostatistics.md
+      - surveys.md
+      - point-patterns.md
   - Models:
       - formulas.md
       - blocks.md
       - graphs.md
+      - spatial-fields.md
       - families.md
       - survival.md
       - priors.md

@@ -116,6 +116,10 @@ def test_neighbours_grow_when_the_data_are_sharp(reach, noise, few):
     assert (assert_kriges(square(1200), AROUND, reach, noise).neighbours < 20) == few
 
 
+def test_one_far_point_does_not_coarsen_the_rest():
+    assert nl.matern(np.r_[square(2600), [[1e4, 1e4]]]).n_latent > 2000
+
+
 def test_a_users_mesh_is_kriged_beyond_its_fine_part():
     assert_kriges(square(100), AROUND, 0.4, 0.5, mesh=nl.mesh(square(100), max_edge=0.025))
 

@@ -34,6 +34,13 @@ def test_new_rows_are_brought_into_the_fitted_crs(term):
         assert_allclose(means(fitted, MAP.to_crs(crs)), means(fitted), atol=1e-3)
 
 
+def test_a_geodataframe_gets_one_back():
+    fitted, new = fit("matern(geometry)", MAP, 400), GLOBE[::-3]
+    found = fitted.predict(new)
+    assert found.crs == new.crs and found.geometry.geom_equals(new.geometry).all()
+    assert type(fitted.predict(new, total=True)) is pd.DataFrame
+
+
 def test_spatial_cross_validation_predicts_each_patch_from_the_others():
     fitted = fit("0 + matern(X, Y)", MAP, 400)
     labels, held_out = fitted.spatial_patches(4), fitted.spatial_cv(4).predictions
@@ -64,6 +71,11 @@ def test_degrees_are_on_the_sphere_in_km(term):
     fitted = fit(term, GLOBE, 0.4)
     assert_allclose(means(fitted, GLOBE), means(fit("matern(X, Y)", MAP, 400)), atol=0.005)
     assert "km" in str(fitted)
+
+
+def test_points_are_brought_into_the_crs_of_their_pixels():
+    model = nl.point_process("~ matern(geometry)", GLOBE[["geometry"]][::2], MAP, area=1)
+    assert model.arms[0].response.y.tolist() == [1, 0] * 20
 
 
 def test_degrees_are_never_a_plane():

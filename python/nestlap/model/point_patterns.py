@@ -56,10 +56,10 @@ def point_process(
     areas = _areas(area, parser.table)
     counts = np.bincount(_pixel_of_each(formula, parser, points), minlength=len(areas))
     name = "count" + "_" * max(len(c) if c.startswith("count") else 0 for c in parser.table.columns)
-    frame = _frames.to_pandas(pixels)
+    frame = pd.DataFrame(pixels) if isinstance(pixels, Mapping) else _frames.to_pandas(pixels)
     model = Model.from_formula(
         f"{name} {formula}",
-        pd.DataFrame(frame).assign(**{name: counts}),
+        frame.assign(**{name: counts}),
         family="poisson",
         offset=np.log(areas),
         context=context,

@@ -65,7 +65,6 @@ def cores(blocks: Sequence[Block]) -> list[_core.Block]:
     found, start = [], 0
     for block, places in zip(blocks, theta_places(blocks), strict=True):
         back = (start - places).clip(0)
-        tied = _core.tied  # type: ignore[attr-defined]
-        found.append(tied(block.core, back.tolist()) if back.any() else block.core)
+        found.append(_core.tied(block.core, back.tolist()) if back.any() else block.core)
         start += int((back == 0).sum())
     return found

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from nestlap._types import Floats
+from nestlap.blocks.space.coordinates import with_geometry
 from nestlap.control import whole_number
 from nestlap.results import contrasts, grids
 from nestlap.results.predict import warn_of_tails
@@ -36,6 +37,7 @@ class Predicting(Result):
         """The posterior of each row's mean, at the fitted rows or at `newdata`.
 
         A mean or an sd that does not exist is `inf`, and a `ReliabilityWarning` names its rows.
+        The rows of a GeoDataFrame keep their geometry.
 
         Args:
             scale: `"response"` for the mean (per trial for a binomial) or `"link"`.
@@ -57,7 +59,9 @@ class Predicting(Result):
             summaries = predictor.summaries(levels)
         if scale == "response" and question.arm.family.link == "log":
             warn_of_tails(summaries, question.labels, level)
-        return summary_frame(summaries, question.labels, level)
+        table = summary_frame(summaries, question.labels, level)
+        by_row = by is None and weights is None and not total
+        return with_geometry(table, newdata) if by_row else table
 
     def predict_draws(
         self,

@@ -1,5 +1,6 @@
 """`nl.matern`, and the check that its options go together."""
 
+from numbers import Real
 from typing import Any
 
 from nestlap.blocks.space import polygons
@@ -54,7 +55,7 @@ def matern(
             f"matern: mesh must come from nl.mesh, not {mesh!r:.60}. Give x and y together as "
             "coords, and a mesh of your own as nl.mesh(vertices=, triangles=)."
         )
-    if not isinstance(nu, int | float) or nu not in SMOOTHNESSES:
+    if not isinstance(nu, Real) or float(nu) not in SMOOTHNESSES:
         raise ModelError(f"matern: nu must be 0.5, 1, 1.5 or 2.5, not {nu!r:.60}.")
     if not (isinstance(anisotropy, bool) and isinstance(sphere, bool | None)):
         raise ModelError("matern: anisotropy and sphere must be True or False.")

@@ -90,6 +90,8 @@ class Matern(BuiltIn):
     def _hold(self, edge: float) -> None:
         """Holds the field. If the choice is ours, an `edge` of zero means at its sites."""
         rows = self._located()
+        if self.barrier is None and edge < resolution.FINEST * self.layout.extent:
+            edge = 0.0
         if self.ours:
             with naming(self.term):
                 made = self.layout.mesh(edge, self.barrier) if edge else (None, None)

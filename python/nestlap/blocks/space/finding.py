@@ -20,7 +20,10 @@ def patches(points: Floats, count: int) -> Ints:
     A set of points is cut across its widest coordinate, and each side is cut again.
     """
     sites, codes = distinct(points)
-    labels, pending = np.empty(len(sites), np.intp), [(np.arange(len(sites)), 0, count)]
+    labels, pending = (
+        np.empty(len(sites), np.intp),
+        [(np.arange(len(sites)), 0, min(count, len(sites)))],
+    )
     while pending:
         members, first, n = pending.pop()
         if n == 1 or len(members) <= 1:

@@ -36,7 +36,7 @@ class Kriged(Unseen):
         self.anchor: float | None = None
         self.latest: tuple[Shape, sparse.csr_array] | None = None
         self.solved = lru_cache(_REMEMBERED)(kriging.weights)
-        self.innovations = lru_cache(_REMEMBERED)(kriging.innovations)  # type: ignore[attr-defined]
+        self.innovations = lru_cache(_REMEMBERED)(kriging.innovations)
         starts, members = (each.view(np.intp) for each in kriging.pattern())
         n, kriged = len(starts) - 1, places >= 0
         # Each stored value starts as its own position among the weights and then `direct`.

@@ -21,6 +21,11 @@ def _is_shape(value: Any) -> bool:
 
 def _corners(region: Any, what: str) -> list[Floats] | None:
     """The rings, if they are given as plain corners."""
+    if isinstance(region, str) or (isinstance(region, list | tuple) and not region):
+        raise ModelError(
+            f"{what} must be polygons or their corners, not {region!r:.60}. Read a file with "
+            "geopandas.read_file."
+        )
     listed = isinstance(region, list | tuple | np.ndarray) and np.shape(region[:1])[:1] == (1,)
     if _is_shape(region) or is_geometry(region) or (listed and _is_shape(region[0])):
         return None

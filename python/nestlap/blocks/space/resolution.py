@@ -32,6 +32,8 @@ _FIRST, _FEWEST, _MOST = 1600, 400, 250_000
 """Fine vertices: before the range is known, the fewest in a product, and the most."""
 _MOST_LINKED, _MOST_REPLICATED = 60_000, 320_000
 """The most vertices times copies. Linked ones fill in like a grid in three dimensions."""
+FINEST = 1e-4
+"""The shortest edge that can be triangulated, as a share of the extent."""
 _MARGIN = 3
 """The rings of fine triangles around the data."""
 _SPACING = 0.8
