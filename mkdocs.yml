@@ -51,6 +51,7 @@ nav:
       - joint-models.md
   - Fitting:
       - tiers.md
+      - expectation-propagation.md
       - verdict.md
       - convergence-status.md
       - batches.md
