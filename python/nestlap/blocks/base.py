@@ -13,7 +13,7 @@ from scipy import sparse
 
 from nestlap import _core
 from nestlap._records import Saved
-from nestlap._types import Floats, Ints
+from nestlap._types import Floats
 from nestlap.blocks.residuals import Residuals
 from nestlap.errors import ModelError
 from nestlap.priors import Prior
@@ -130,10 +130,6 @@ class Block(Saved, ABC):
     def flat_trend(self) -> bool:
         """Whether there is such a line and the data alone must determine it."""
         return False
-
-    def copies(self) -> tuple[Ints, "pd.Index[Any] | None"]:
-        """Which copy of the field each observation reads, and their labels if there are several."""
-        return np.zeros(self.n_rows, np.intp), None
 
     @property
     def refinable(self) -> bool:

@@ -179,15 +179,6 @@ class Product(Block):
     def flat_trend(self) -> bool:
         return any(side.flat_trend for side in self.sides)
 
-    def copies(self) -> tuple[Ints, "pd.Index[Any] | None"]:
-        (codes, inner), outer = self.block.copies(), self.other.levels
-        if (own := _level_codes(self.other)) is None:
-            return codes, inner
-        if inner is None:
-            return own, outer
-        pairs = pd.MultiIndex.from_product([inner, outer]).to_flat_index()
-        return codes * len(outer) + own, pairs
-
     def _seen_by(self, k: int, estimates: Mapping[str, float]) -> tuple[dict[str, float], float]:
         """The estimates by one side's own names and in its units, and the size of that unit."""
         side, size = self.sides[k], 1.0

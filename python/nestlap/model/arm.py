@@ -23,7 +23,6 @@ from nestlap.formula import Formula, Predictor, unique_name
 from nestlap.model import coefficients, thresholds
 from nestlap.model.degenerate import check_noise
 from nestlap.model.inputs import Alignment
-from nestlap.model.lines import check_lines
 from nestlap.model.offsets import check_exposure
 from nestlap.model.statement import Statement
 from nestlap.priors import Fixed, Laplace, Normal, Prior, StudentT
@@ -179,9 +178,7 @@ def build_arm(
             blocks.append(block.with_defaults(scale[1]))
         mine = [blocks[number] for number, _ in reads]
         if trends := {b.name: trend[used] for b in mine if (trend := b.trend()) is not None}:
-            flat = [b.name for b in mine if b.flat_trend and b.name in trends]
-            coefficients.check_trends(X, names, trends, flat)
-            check_lines(mine, family, response, len(parts))
+            coefficients.check_trends(X, names, trends)
         parts.append(
             Part(
                 prefix,

@@ -153,21 +153,8 @@ def _dense_prior(
     return mean, root
 
 
-def check_trends(
-    X: Matrix, names: Sequence[str], trends: Mapping[str, Floats], flat: Sequence[str]
-) -> None:
-    """Warns if the columns and other blocks can make a block's linear trend.
-
-    Among the blocks named in `flat` no prior would decide such a direction, so it is an error.
-    """
-    if flat and (
-        tied := _dependent(_factor(np.column_stack([trends[b] for b in flat])), len(flat))
-    ):
-        j, others = next(iter(tied.items()))
-        raise ModelError(
-            f"The linear trend of {listed(flat[k] for k in [*others, j])} has a flat prior, and "
-            "the fitted rows do not determine it. Give one of them line=False, or use rw1."
-        )
+def check_trends(X: Matrix, names: Sequence[str], trends: Mapping[str, Floats]) -> None:
+    """Warns if the columns and other blocks can make a block's linear trend."""
     if not isinstance(X, np.ndarray):
         kept = Indicators.of(X, largest_factor(X)).others
         X, names = dense(X[:, kept]), [names[j] for j in kept]

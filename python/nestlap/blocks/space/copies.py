@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from nestlap._types import Ints
 from nestlap.blocks.base import Projection
 from nestlap.blocks.builtin import common_labels
 from nestlap.blocks.groups import Iid
@@ -61,9 +60,6 @@ class MaternCopies(Matern):
     def joined(self, others: Sequence[Self]) -> Self:
         groups = [each.groups for each in others if isinstance(each, MaternCopies)]
         return Matern.joined(self._changed(groups=self.groups.joined(groups)), others)
-
-    def copies(self) -> tuple[Ints, "pd.Index[Any]"]:
-        return self.groups.codes, self.groups.levels
 
     def _project(self, *columns: Any) -> Projection:
         found = self.groups.project(columns[1])
