@@ -1,8 +1,8 @@
 """Looks for cliffs: default fits that cost far more than one Gaussian at the mode, or that fail.
 
-`python benches/cliffs.py [--rows 1000 10000 100000] [--seeds 3] [--only WORD ...]` fits every family
-with every structure, each in a process of its own, and prints the default fit's CPU time over that of
-`mode="laplace"`, its mode, its verdict and its peak memory. It exits 1 if there is a cliff.
+`python benches/cliffs.py [--rows 1000 10000 100000] [--seeds 3] [--only WORD ...]` fits every
+family with every structure, each in a process of its own. It prints the default fit's CPU time over
+that of `mode="laplace"`, its mode, its verdict and its peak memory, and exits 1 at any cliff.
 """
 
 import argparse
@@ -67,7 +67,9 @@ def simulate(rng, rows):
     levels = {"g": rows // 10, "h": 30, "k": 6, "t": rows // 5, "cell": side**2}
     data = pd.DataFrame({name: rng.integers(count, size=rows) for name, count in levels.items()})
     data["x"], (data["u"], data["v"]) = rng.normal(size=rows), rng.random((2, rows))
-    data[["e", "n"]] = rng.random((side**2, 2))[data.cell] + np.transpose(np.divmod(data.cell, side))
+    data[["e", "n"]] = rng.random((side**2, 2))[data.cell] + np.transpose(
+        np.divmod(data.cell, side)
+    )
     effects = {name: 0.5 * rng.normal(size=levels[name])[data[name]] for name in "ghk"}
     effects["slope"] = 0.3 * rng.normal(size=levels["g"])[data.g] * data.x
     effects["curve"] = 0.7 * np.sin(6 * data.u) + 0.5 * data.v
@@ -86,7 +88,11 @@ def measure(case):
     data, effects, graph = simulate(rng, rows)
     eta = np.asarray(0.3 * data.x + sum(effects[name] for name in present))
     data["y"] = FAMILIES[family](rng, eta)
-    options = {"family": family, "context": {"graph": graph}, "control": nl.Control(time_limit=limit)}
+    options = {
+        "family": family,
+        "context": {"graph": graph},
+        "control": nl.Control(time_limit=limit),
+    }
     options |= {"n_trials": 10} if family in ("binomial", "beta_binomial") else {}
     seconds = []
     for mode in ("laplace", "auto"):
@@ -108,7 +114,9 @@ def main():
     parser.add_argument("--time-limit", type=float, default=300)
     parser.add_argument("--only", nargs="+", default=[], help="families or structures")
     args = parser.parse_args()
-    names = ([n for n in table if n in args.only] or list(table) for table in (FAMILIES, STRUCTURES))
+    names = (
+        [n for n in table if n in args.only] or list(table) for table in (FAMILIES, STRUCTURES)
+    )
     cases = list(itertools.product(*names, args.rows, range(args.seeds), [args.time_limit]))
     nl.fit("y ~ x", pd.DataFrame({"x": range(5), "y": [1, 3, 2, 5, 4]}), family="gaussian")
     cliffs = 0

@@ -118,3 +118,12 @@ def test_both_signs_of_a_correlation_seen_at_even_lags_are_found(mode):
     y = rng.poisson(np.exp(4 + 0.5 * np.sin(t / 12)))
     fit = nl.fit(nl.Model(y, np.ones(len(y)), block, family="poisson"), mode=mode, seed=1)
     assert (fit.draws(4000).theta[:, 0] > 0).mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_sampling_by_default_gives_the_chains_of_the_exact_mode():
+    """The default hands its modes on to the sampler, which must not change a draw."""
+    block = nl.iid(np.arange(10) // 2, sd_prior=Exponential(2))
+    model = nl.Model([0] * 10, ref.ones(10), block, family="poisson", beta_prior=Normal(0, 10))
+    default = nl.fit(model)
+    assert default.mode == "exact" and "fell short" in default.selection_reason
+    np.testing.assert_array_equal(default.theta_draws, nl.exact(model).theta_draws)

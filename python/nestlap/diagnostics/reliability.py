@@ -19,6 +19,7 @@ BIAS_BANDS, SD_BANDS = _core.BANDS["bias"], _core.BANDS["sd_error"]
 SHORTFALLS = {
     "outer_k": "The tails of theta may be wrong: the outer k-hat is {:.2f}",
     "bias": "The approximation moves a posterior mean by about {:.2f} sds",
+    "expected_bias": "Its corrections suggest that it moves a posterior mean by up to {:.2f} sds",
     "sd_error": "The approximation changes an sd by about {:.0%}",
     "quantile_error": "A quantile may be off by {:.2f} sd",
     "skew": "The latent posterior is far from Gaussian: its skewness is {:.2f}",

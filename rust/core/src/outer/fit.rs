@@ -4,6 +4,8 @@ use super::check::bias::Bias;
 use super::check::inner::{Inner, probe};
 use super::check::pareto_k::OuterK;
 use super::integrate::cells::Grid;
+use super::integrate::lattice::MAX_DIM;
+use super::policy::integration::NODE_BUDGET;
 use crate::diagnostics::{Reason, Score};
 use crate::inner::laplace::Moments;
 use crate::inner::laplace::Target;
@@ -133,5 +135,6 @@ impl Fit {
 
 /// The number of values of `theta` at which latent moments are worth computing.
 pub(crate) fn node_budget(target: &Target<'_>) -> usize {
-    target.affordable(1e7, 16 + 8 * target.dim(), 400)
+    let budget = if target.dim() > MAX_DIM { NODE_BUDGET.1 } else { NODE_BUDGET.0 };
+    target.affordable(budget, 16 + 8 * target.dim(), 400)
 }

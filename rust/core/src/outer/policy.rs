@@ -54,6 +54,9 @@ pub(crate) mod integration {
     /// The cost of a solve past which a skewed posterior on three axes takes a surrogate. Its
     /// lattice has 500 cells or more, and a surrogate's own work is that of a hundred such solves.
     pub const LATTICE_COST: f64 = 3e5;
+    /// The work spent on latent moments at more values of `theta` than the fewest, on a lattice and
+    /// past it. Points in many dimensions are nearly a random sample, and need to be more.
+    pub const NODE_BUDGET: (f64, f64) = (1e7, 6e7);
     /// The most axes of a surrogate. Past this its regression alone takes seconds.
     pub const MAX_SURROGATE_DIM: usize = 64;
     /// The most times that a surrogate is fitted. Most posteriors take one to three.

@@ -14,6 +14,8 @@ pub enum Check {
     OuterK,
     /// The error in a posterior mean, in sds.
     Bias,
+    /// The same, as the series of corrections suggests it. That guess errs on the high side.
+    ExpectedBias,
     /// The relative error in a posterior sd.
     SdError,
     /// The error in a 95% limit that those two make, in sds.
@@ -53,13 +55,14 @@ fn of_outer(outer: &OuterK) -> Option<Shortfall> {
 
 pub(super) fn of_bias(bias: &Bias, strict: bool) -> Vec<Shortfall> {
     let limit = if strict { ladder::STRICT_BIAS } else { verdict::BIAS.0 };
+    let check = if bias.error.is_some() { Check::Bias } else { Check::ExpectedBias };
     let spread = bias.error.map_or(f64::NAN, |_| bias.spread);
     let quantile = past(
         Check::QuantileError,
         bias.value + 2.0 * spread,
         (ladder::STRICT_QUANTILE, f64::INFINITY),
     );
-    let found = past(Check::Bias, bias.value, (limit, verdict::BIAS.1)).or(past(
+    let found = past(check, bias.value, (limit, verdict::BIAS.1)).or(past(
         Check::SdError,
         spread,
         verdict::SD_ERROR,

@@ -15,7 +15,7 @@ use crate::outer::fit::{Fit, Known, Method, node_budget};
 use crate::outer::modes::climb::Peak;
 use crate::outer::point::around_modes;
 use crate::outer::policy::bias::{MENDABLE, TAME};
-use crate::outer::policy::integration::{LATTICE_COST, NARROW};
+use crate::outer::policy::integration::{LATTICE_COST, NARROW, NODE_BUDGET};
 use crate::outer::whitening::Whitening;
 use crate::posterior::Cloud;
 use crate::{Control, Error, Monitor, Result};
@@ -157,7 +157,7 @@ fn nodes(target: &Target<'_>, frames: &[Frame], grid: &Grid, theta: &Cloud) -> C
     let count = if suits_lattice(target, frames) { cells.points.len() } else { usize::MAX };
     let narrow = frames.len() == 1 && frames[0].is_gaussian() && is_narrow(&frames[0]);
     match narrow.then(|| sigma_points(theta)).flatten() {
-        _ if count <= target.affordable(1e7, 0, budget) => cells,
+        _ if count <= target.affordable(NODE_BUDGET.0, 0, budget) => cells,
         Some(nodes) if nodes.points.iter().all(|theta| target.model.contains(theta)) => nodes,
         _ if count <= budget => cells,
         _ => theta.thinned(budget),

@@ -19,7 +19,7 @@ use std::f64::consts::{FRAC_PI_2, TAU};
 /// The chains that share a random stream and a thread.
 const GROUP: usize = 64;
 /// The stages of a warm-up, each of two moves and followed by a tuning.
-const STAGES: usize = 4;
+const STAGES: usize = 6;
 /// A move that loses more log density than this has diverged, as it does in the narrow arm of a
 /// ridge. Chains that diverge there would leave the arm out, and no weight would show it.
 const DIVERGENT: f64 = 3.0;

@@ -16,6 +16,10 @@ const TOLERANCE: f64 = 2e-4;
 /// The depth, below a typical draw, at which a point of no density enters the regression.
 const FLOOR: f64 = 20.0;
 
+/// The fall of a surrogate, beyond the typical one, that costs a draw nothing. Chains are slow to
+/// refill the arm of a ridge, so only a plain hole is emptied.
+const SPARED: f64 = 3.0;
+
 /// The corrected log density at the main mode.
 pub(super) fn top(frames: &[Frame]) -> f64 {
     frames[0].value + frames[0].correction(&frames[0].whitening.centre)
@@ -72,7 +76,7 @@ pub(super) fn survivors<'a>(
         .iter()
         .zip(changes)
         .rev()
-        .filter(|(_, change)| rng.random::<f64>().ln() < change - typical + 1.0);
+        .filter(|(_, change)| rng.random::<f64>().ln() < change - typical + SPARED);
     let kept: Vec<&[f64]> = kept.map(|(draw, _)| &draw.u[..]).collect();
     kept.into_iter().cycle().take(count).collect()
 }
