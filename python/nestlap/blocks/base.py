@@ -136,6 +136,11 @@ class Block(Saved, ABC):
         """Whether `refined` could give a finer block."""
         return False
 
+    @property
+    def needs_pilot(self) -> bool:
+        """Whether it is so likely to be refined that a whole fit should not come first."""
+        return self.refinable
+
     def refined(self, estimates: Mapping[str, float]) -> Self | None:
         """A finer block, if a mesh of our own choosing is too coarse for these estimates.
 

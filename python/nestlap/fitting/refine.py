@@ -77,7 +77,7 @@ def _settled(pilot: Pilot) -> Pilot:
 def _revised_fit(function: Callable[..., Fit], model: Model, options: dict[str, Any]) -> Fit:
     """The fit of the settled model, with what is still held against that model."""
     free = options.get("theta") is None and isinstance(options.get("grid", "auto"), str)
-    rare = not any(block.refinable for block in model.blocks)
+    rare = not any(block.needs_pilot for block in model.blocks)
     quick = function.__name__ in _QUICK_MODES and free and rare
     fit = function(model, **options) if quick else None
     pilot = _settled(Pilot(model, settings(options.get("control")), fit))

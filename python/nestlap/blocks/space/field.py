@@ -227,6 +227,11 @@ class Matern(BuiltIn):
     def refinable(self) -> bool:
         return self.ours and (self.mesh is not None or self.easy or self.anisotropy is not None)
 
+    @property
+    def needs_pilot(self) -> bool:
+        """A field that is taken to be easy often is, and a pilot would repeat its slowest stage."""
+        return self.refinable and (self.mesh is not None or not self.easy)
+
     def _reach(self, estimates: Mapping[str, float]) -> float:
         """The range for our own mesh: its median, or more if the data say little about it."""
         median = self._values(estimates)["range"]
