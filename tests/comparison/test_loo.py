@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from nestlap.priors import Fixed, Normal
-from scipy import special, stats
+from scipy import signal, special, stats
 
 pytestmark = pytest.mark.filterwarnings("error")
 QUICK = nl.Control(diagnose_k=False, diagnose_skew=False, n_threads=1)
@@ -223,7 +223,8 @@ def test_three_thousand_rows_in_groups_match_quadrature(family, groups, each, in
         special.logsumexp(whole, 1),
     )
     with warnings.catch_warnings(action="ignore", category=nl.ReliabilityWarning):
-        alone, together = fit.loo(), fit.loo("g")
+        alone, together, folds = fit.loo(), fit.loo("g"), fit.loo(g % 50)
+    assert folds.elpd == pytest.approx(special.logsumexp(by_group, 1).sum(), abs=0.1)
     assert alone.elpd == pytest.approx(
         (evidence - special.logsumexp(whole - rows, 1)).sum(), abs=0.1
     )
@@ -235,13 +236,33 @@ def test_three_thousand_rows_in_groups_match_quadrature(family, groups, each, in
     assert (np.abs(alone.predictions["mean"] - expected) < 0.1 * alone.predictions.sd).all()
 
 
+def test_sparse_counts_on_an_autoregression_match_the_forward_and_backward_sums():
+    """Without the skewness of its neighbours, an event's score is off by up to 0.3."""
+    rng, n, z = np.random.default_rng(0), 1000, np.linspace(-6, 6, 61)
+    field = signal.lfilter([0.8], [1, -0.6], rng.normal(size=n))
+    y = rng.poisson(np.exp(1.5 * field - 2))
+    rows, step = (
+        stats.poisson.pmf(y[:, None], np.exp(1.5 * z - 2)),
+        stats.norm.pdf(z, 0.6 * z[:, None], 0.8),
+    )
+    before, after = np.tile(stats.norm.pdf(z), (n, 1)), np.ones_like(rows)
+    for t in range(1, n):
+        before[t] = before[t - 1] * rows[t - 1] @ step / (before[t - 1] @ rows[t - 1])
+        after[-t - 1] = step @ (after[-t] * rows[-t]) / (after[-t] @ rows[-t])
+    expected = np.log((before * after * rows).sum(1) / (before * after).sum(1))
+    priors = {"Intercept": Fixed(-2), "t.sd": Fixed(1.5), "t.rho": Fixed(0.6)}
+    fit = nl.fit("y ~ ar1(t)", {"y": y, "t": range(n)}, family="poisson", priors=priors, mode="ep")
+    errors = fit.loo().pointwise.elpd - expected
+    assert errors.abs().max() < 0.08 and abs(errors.sum()) < 0.6
+
+
 @pytest.mark.parametrize(("n", "levels", "folds"), [(40, 8, 8), (400, 400, 2)])
 def test_held_out_predictions_match_closed_forms(n, levels, folds):
     model, y, covariance, g = gaussian_case(2, n, levels)
-    found, signal = nl.fit(model).loo(g % folds).predictions, covariance - 0.25 * np.eye(n)
+    found, prior = nl.fit(model).loo(g % folds).predictions, covariance - 0.25 * np.eye(n)
     for out in g % folds == np.arange(2)[:, None]:
-        gain = np.linalg.solve(covariance[np.ix_(~out, ~out)], signal[~out][:, out]).T
-        sd = np.sqrt(np.diag(signal[out][:, out] - gain @ signal[~out][:, out]))
+        gain = np.linalg.solve(covariance[np.ix_(~out, ~out)], prior[~out][:, out]).T
+        sd = np.sqrt(np.diag(prior[out][:, out] - gain @ prior[~out][:, out]))
         np.testing.assert_allclose(found[out][["mean", "sd"]].T, [gain @ y[~out], sd], atol=1e-5)
 
 

@@ -95,3 +95,5 @@ def test_a_moment_that_does_not_exist_is_infinite(mode):
         with pytest.warns(nl.ReliabilityWarning, match="do not exist"):
             found = fit.predict(new, **options).to_numpy()
         assert np.isinf(found[1, :2]).all() and np.isfinite([*found[0], *found[1, 2:]]).all()
+    with pytest.warns(nl.ReliabilityWarning, match="do not exist"):
+        assert np.isinf(fit.predict(new, marginal="g")["mean"]).all()

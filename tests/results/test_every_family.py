@@ -27,3 +27,12 @@ def test_category_probabilities_are_the_observed_shares(family):
     )
     np.testing.assert_allclose(loo.predictions["mean"], fitted.ravel(), atol=0.015)
     assert stats.kstest(fit.residuals(), "norm").pvalue > 0.01
+
+
+def test_a_predictor_of_the_noise_leaves_the_mean_linear():
+    rng, g = np.random.default_rng(1), np.arange(200) % 2
+    data = {"y": g + rng.normal(size=200) * (1 + g), "g": g}
+    fit = nl.fit("y ~ g", data, family="gaussian", parts={"sigma": "~ g"})
+    expected, draws = fit.summary().loc["g"], fit.predict_draws(2000, by="g") @ [-1, 1]
+    np.testing.assert_allclose(fit.contrast("g").iloc[0, :2], expected[:2], rtol=1e-6)
+    np.testing.assert_allclose([draws.mean(), draws.std()], expected[:2], atol=0.1 * expected.sd)

@@ -198,3 +198,26 @@ def test_slips_are_named(linear, trial):
     ]:
         with pytest.raises(nl.ModelError, match=message):
             call()
+
+
+def test_a_long_call_has_one_bar_that_never_goes_back(trial, monkeypatch):
+    bars = []
+
+    class Bar:
+        def __init__(self, initial, **_):
+            self.n, self.steps = initial, []
+            bars.append(self)
+
+        def update(self, step):
+            self.n += step
+            self.steps.append(step)
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr("tqdm.auto.tqdm", Bar)
+    monkeypatch.setattr(questions, "_PIECE", 25)
+    fit = nl.fit("k ~ (1 | id)", trial, family="poisson", control=nl.Control(progress=True))
+    bars.clear()
+    fit.predict(trial, by="arm")
+    assert len(bars) == 1 and min(bars[0].steps) >= 0 and bars[0].n == bars[0].total

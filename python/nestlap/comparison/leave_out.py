@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from nestlap import _core
 from nestlap._types import Bools, Floats, Ints
@@ -118,13 +119,12 @@ class Refitter:
     def _at_nodes(self, rest: Model, job: Job) -> Refit | None:
         plain, correction = (self._whole - self._log_marginals(rest, job)).T
         density = plain + correction if np.isfinite(correction).all() else plain
-        nodes, least = self.mixture.nodes, density.min()
-        ratios = np.exp(least - density)
-        mean = float(nodes.weights @ ratios)
-        if mean**2 < EFFICIENCY * (nodes.weights @ ratios**2):
+        nodes = self.mixture.nodes
+        log_mean, efficiency = _core.reweighted(nodes, (-density).tolist())
+        if efficiency < EFFICIENCY:
             return None
-        moved = Cloud(nodes.points, nodes.weights * ratios / mean)
-        return Refit(least - np.log(mean), replace(self.mixture, nodes=moved))
+        moved = Cloud(nodes.points, special.softmax(np.log(nodes.weights) - density))
+        return Refit(-log_mean, replace(self.mixture, nodes=moved))
 
     def _integrated(self, rest: Model, job: Job, correct: bool) -> Refit:
         if correct not in self._evidences:

@@ -107,6 +107,10 @@ class JointDraws(Saved):
         """The draws in one batch, since they are held already."""
         yield Batch(np.arange(count), *self.draws(model, theta, count, job))
 
+    def for_summaries(self, model: Model, theta: Cloud, count: int, job: Job) -> Iterator[Batch]:
+        """The draws of one seed."""
+        return self.batches(model, theta, count, (job[0], 0, job[2]))
+
     def draws(self, model: Model, theta: Cloud, count: int, job: Job) -> tuple[Floats, Floats]:
         """Draws in random order. None comes twice until all have come once."""
         check_size(count, self.x.shape[1] + self.theta.shape[1])

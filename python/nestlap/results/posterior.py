@@ -1,9 +1,9 @@
 """The arrays that stand for a posterior, and the marginals and draws that they give."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse, special
@@ -16,6 +16,8 @@ from nestlap.errors import ModelError
 from nestlap.families import inverse_link
 from nestlap.model import Model
 from nestlap.results.summaries import Levels
+
+T = TypeVar("T")
 
 MAX_DRAWN = 500_000_000
 """The most numbers that draws may hold."""
@@ -156,6 +158,9 @@ class LatentPosterior(Protocol):
     def batches(self, model: Model, theta: Cloud, count: int, job: Job) -> Iterator[Batch]:
         """Joint draws, a bounded number at a time."""
 
+    def for_summaries(self, model: Model, theta: Cloud, count: int, job: Job) -> Iterable[Batch]:
+        """The same, where it does no harm if every question gets the same draws."""
+
     def draws(self, model: Model, theta: Cloud, count: int, job: Job) -> tuple[Floats, Floats]:
         """Draws of theta, and of the blocks' coordinates followed by the coefficients."""
 
@@ -172,11 +177,11 @@ def check_size(count: int, width: int) -> None:
         )
 
 
-_SOLVED: "weakref.WeakKeyDictionary[Mixture, tuple[_core.Model, _core.Solved | None]]" = (
-    weakref.WeakKeyDictionary()
-)
-"""The factors of the last few mixtures that were asked for rows, so that further rows are quick."""
-_MAX_SOLVED = 2
+_HELD: "weakref.WeakKeyDictionary[Mixture, dict[Any, Any]]" = weakref.WeakKeyDictionary()
+"""The factors and draws of the last few mixtures that were asked, so that more rows are quick."""
+_MAX_MIXTURES = 2
+_MAX_HELD_DRAWS = 20_000_000
+"""The most numbers in a mixture's held draws."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,13 +209,17 @@ class Mixture(Saved):
         values = [rows.design(point).data for point in theta] if rows.varies else []
         return rows.fixed, rows.design(theta[0]), values
 
+    def _held(self, key: Any, make: Callable[[], T]) -> T:
+        """What `make` gave when this mixture was last asked for the same, or gives now."""
+        if self not in _HELD and len(_HELD) >= _MAX_MIXTURES:
+            _HELD.clear()
+        held: dict[Any, T] = _HELD.setdefault(self, {})
+        if key not in held:
+            held[key] = make()
+        return held[key]
+
     def _solved(self, core: _core.Model, job: Job) -> _core.Solved | None:
-        held = _SOLVED.get(self)
-        if held is None or held[0] is not core:
-            if len(_SOLVED) >= _MAX_SOLVED:
-                _SOLVED.clear()
-            held = _SOLVED[self] = core, _core.solve(core, self, job)
-        return held[1]
+        return self._held(core, lambda: _core.solve(core, self, job))
 
     def components(self, model: Model, rows: Linear, job: Job) -> Components:
         """The marginals of `X beta + design z` at each node."""
@@ -241,6 +250,12 @@ class Mixture(Saved):
 
         for drawn, x in map(draw, batches):
             yield Batch(order[done : (done := done + len(x))], drawn, x)
+
+    def for_summaries(self, model: Model, theta: Cloud, count: int, job: Job) -> Iterable[Batch]:
+        """The draws of one seed, which are held for the next question if they are small."""
+        batches = self.batches(model, theta, count, (job[0], 0, job[2]))
+        small = count * len(self.start) <= _MAX_HELD_DRAWS
+        return self._held((theta, count), lambda: list(batches)) if small else batches
 
     def draws(self, model: Model, theta: Cloud, count: int, job: Job) -> tuple[Floats, Floats]:
         """All the batches, in random order."""

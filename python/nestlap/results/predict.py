@@ -1,7 +1,7 @@
 """The answers to a question about some rows: exact where it is linear, and otherwise from draws."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,12 +24,12 @@ from nestlap.results.questions import Question
 from nestlap.results.summaries import LEVEL, Levels
 from nestlap.results.sums import Sums
 
+Source = Callable[[Model, Cloud, int, Job], Iterable[Batch]]
+"""A way to draw from a posterior."""
 _CHUNK = 4_000_000
 """The number of components times predictors that is held at a time."""
-_FEWEST_DRAWS, _MOST_DRAWS = 1500, 4000
-"""The fewest give a mean a Monte Carlo error of 0.03 sd, even if one in seven is a repeat."""
-_CHEAP = 2_000_000
-"""The number of draws times unknowns up to which more than the fewest are made."""
+_DRAWS = 1600
+"""These give a mean a Monte Carlo error of 0.03 sd, even if one in seven is a repeat."""
 _SUMMARISED = 30_000_000
 """The number of draws times rows that is held while each row is summarised."""
 _PROBED = 64
@@ -52,8 +52,11 @@ class Predictor:
         """A mean, an sd and three quantiles for each of the question's labels."""
         link = self.question.link or ""
         if (margins := self.margins()) is not None:
-            found = [each.summaries(link, levels, self._quiet) for each in margins]
-            return np.vstack([np.empty((0, 5)), *found])
+            chunks = [each.summaries(link, levels, self._quiet) for each in margins]
+            found = np.vstack([np.empty((0, 5)), *chunks])
+            if self.question.first_piece.populations:
+                mark_unbounded(found, *self.unbounded())
+            return found
         return np.vstack(
             [np.empty((0, 5)), *(own.summarised(own.sample(), levels) for own in self._split())]
         )
@@ -160,12 +163,11 @@ class Predictor:
 
     @property
     def _count(self) -> int:
-        size = self._n_rows + sum(block.n_latent for block in self.model.blocks) + 1
-        return self.posterior.enough(int(np.clip(_CHEAP // size, _FEWEST_DRAWS, _MOST_DRAWS)))
+        return self.posterior.enough(_DRAWS)
 
     def sample(self, joint: bool = False) -> Floats:
         """Enough draws of the answers to summarise them, shaped (draw, label)."""
-        return self.draws(self._count, joint).reshape(self._count, -1)
+        return self._answers(self.posterior.for_summaries, self._count, joint)
 
     def summarised(self, values: Floats, levels: Levels) -> Floats:
         """The summaries of draws of the answers."""
@@ -187,20 +189,24 @@ class Predictor:
             0, len(rows), 1 if grouping is None else 1 + len(rows) * _PROBED // _CHUNK
         )
         own, first = rows.take(probed), slice(None, None, rows.width)
-        sd = np.sqrt(
-            [own.variance(t)[first] + own.population_variance(t)[first] / 2 for t in theta]
-        )
-        for flag, found in zip(flags, unbounded(sd, np.full(_PROBED, 1 / _PROBED)), strict=True):
+        unseen = np.array([own.variance(t)[first] for t in theta])
+        spread = np.array([own.population_variance(t)[first] for t in theta])
+        # A population's mean has the factor exp(v / 2), whose square grows at half a draw's rate.
+        weights = np.full(_PROBED, 1 / _PROBED)
+        for moment, (flag, share) in enumerate(zip(flags, (1, 0.5), strict=True)):
+            found = unbounded(np.sqrt(unseen + share * spread), weights)[moment]
             flag[probed[found] if grouping is None else grouping.codes[probed[found]]] = True
         return flags[0], flags[1]
 
-    def _blocks(self, count: int, joint: bool) -> Iterator[tuple[Rows, Any, Batch, Floats]]:
+    def _blocks(
+        self, source: Source, count: int, joint: bool
+    ) -> Iterator[tuple[Rows, Any, Batch, Floats]]:
         """Some rows and their groups' weights, with a few draws and their predictors."""
         question, rng = self.question, np.random.default_rng([self.job[1], 1])
         report, done = stage(self.job, 0, 1, 1)[2], 0.0
         # The bar follows the rows' work, and stands while the next batch is drawn.
         drawing = (*self.job[:2], report and (lambda *_: report(int(done), count)))
-        for batch in self.posterior.batches(self.model, self.theta, count, drawing):
+        for batch in source(self.model, self.theta, count, drawing):
             pieces = question.pieces(joint) if question.grouping else [(question.rows, None)]
             for rows, weights in pieces:
                 for block, eta in row_draws.in_blocks(rows, batch, rng):
@@ -209,12 +215,17 @@ class Predictor:
                     if report:
                         report(int(done), count)
 
-    def draws(self, count: int, joint: bool = True) -> Floats:
-        """Draws of the answers, shaped (draw, row or group), and then by category if any."""
-        question, categories = self.question, self.question.categories
+    def draws(self, count: int) -> Floats:
+        """Joint draws of the answers, shaped (draw, row or group), and then by category if any."""
+        found = self._answers(self.posterior.batches, count, joint=True)
+        categories = self.question.categories
+        return found if categories is None else found.reshape(count, -1, len(categories))
+
+    def _answers(self, source: Source, count: int, joint: bool) -> Floats:
+        question = self.question
         check_size(count, len(question.labels))
         found = np.zeros((count, len(question.labels)))
-        for rows, weights, block, eta in self._blocks(count, joint) if self._n_rows else ():
+        for rows, weights, block, eta in self._blocks(source, count, joint) if self._n_rows else ():
             if question.scale == "response":
                 values = row_draws.means(rows, block, eta)
             else:
@@ -224,13 +235,15 @@ class Predictor:
                 sums = weights @ by_row.reshape(len(rows), -1)
                 values = np.moveaxis(sums.reshape(len(sums), *by_row.shape[1:]), 0, 1)
             found[block.places] += values.reshape(len(eta), -1)
-        return found if categories is None else found.reshape(count, -1, len(categories))
+        return found
 
     def responses(self, count: int) -> Floats:
         """Draws from the posterior predictive distribution, shaped (draw, unit)."""
         check_size(count, self._n_rows)
         found, rng = np.empty((count, 0)), np.random.default_rng([self.job[1], 2])
-        for rows, _, block, eta in self._blocks(count, True) if self._n_rows else ():
+        for rows, _, block, eta in (
+            self._blocks(self.posterior.batches, count, True) if self._n_rows else ()
+        ):
             values = row_draws.responses(rows, block, eta, rng)
             found = found if found.size else np.empty((count, *values.shape[1:]), values.dtype)
             found[block.places] = values

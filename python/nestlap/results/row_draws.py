@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from nestlap._types import Floats, Ints
+from nestlap.families import inverse_link
 from nestlap.model.residuals import redrawn
 from nestlap.model.rows import Rows
 from nestlap.results.posterior import Batch
@@ -76,6 +77,14 @@ def family_theta(rows: Rows, batch: Batch) -> Floats:
 def means(rows: Rows, batch: Batch, eta: Floats) -> Floats:
     """Draws of the mean response, shaped (draw, unit), and then by category if there are any."""
     family, parameters = rows.arm.family, family_theta(rows, batch)
+    if family.mean_link and not rows.populations:
+        own = [
+            (family.mean_shift(parameters[run.start]), run.stop - run.start)
+            for run in runs(parameters)
+        ]
+        shifts = np.repeat(*zip(*own, strict=True))[:, None]
+        first = eta if eta.ndim == 2 else eta[:, :, 0]
+        return inverse_link(family.mean_link, first + shifts if shifts.any() else first)
     found: list[Any] = []
     for run in runs(np.hstack([parameters, batch.theta]) if rows.populations else parameters):
         own = parameters[run.start]

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from nestlap import _columns
 from nestlap.model.rows import Rows
 
 _SAMPLED = 4096
 """The number of an array's values that are read besides its sum."""
+_LABELS = 64
+"""The number of rows whose labels are read."""
 
 
 def derived_seed(words: str, arrays: Iterable[Any]) -> int:
@@ -26,10 +29,11 @@ def derived_seed(words: str, arrays: Iterable[Any]) -> int:
 
 def identity(rows: Rows) -> list[Any]:
     """Arrays that tell one set of rows from another."""
-    some = slice(None, None, 1 + len(rows) // _SAMPLED)
-    columns = [pd.Series(rows.labels[some].to_flat_index().astype(str))]
+    some = np.arange(0, len(rows), 1 + len(rows) // _LABELS)
     arrays: list[Any] = [rows.fixed, rows.offset]
+    labels: list[Any] = [rows.labels]
     for reading in rows.readings:
         arrays += [reading.projection.matrix, reading.projection.matrix.indices]
-        columns += [pd.Series(np.ravel(np.asarray(c)[some]).astype(str)) for c in reading.index]
-    return arrays + [pd.util.hash_pandas_object(c, index=False).to_numpy() for c in columns]
+        labels += [own for own in reading.index if isinstance(own, pd.Series | np.ndarray)]
+    words = repr([np.asarray(_columns.take(each, some)).tolist() for each in labels])
+    return [*arrays, np.frombuffer(words.encode(), np.uint8)]

@@ -213,6 +213,12 @@ fn log_marginals<'py>(
     ))
 }
 
+/// The log of a cloud's mean of `exp(logs)`, and the effective share of its reweighted points.
+#[pyfunction]
+fn reweighted(cloud: CloudArrays<'_>, logs: Vec<f64>) -> (f64, f64) {
+    posterior::Cloud::from(cloud).reweighted(logs.iter().copied())
+}
+
 /// Each row's value in the given components, at the quantile of the normal score beside each.
 #[pyfunction]
 fn at_scores<'py>(
@@ -316,6 +322,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(leave_out, module)?)?;
     module.add_function(wrap_pyfunction!(log_marginals, module)?)?;
     module.add_function(wrap_pyfunction!(at_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(reweighted, module)?)?;
     module.add_class::<Solved>()?;
     module.add_class::<Schedule>()?;
     module.add_function(wrap_pyfunction!(report, module)?)?;

@@ -71,6 +71,39 @@ impl Cloud {
             .collect()
     }
 
+    /// The log of the mean of `exp(logs)`, which has a value for each point, and the effective share
+    /// of the points when they are reweighted by it. A cloud with no more points than a simplex
+    /// knows only their mean and variance, so it takes the logs to be normal.
+    pub fn reweighted(&self, logs: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
+        let mean = |f: &dyn Fn(f64) -> f64| -> f64 {
+            logs.clone().zip(&self.weights).map(|(log, weight)| weight * f(log)).sum()
+        };
+        if self.points.len() <= self.points.first().map_or(0, Vec::len) + 1 {
+            let centre = mean(&|log| log);
+            let variance = mean(&|log| (log - centre).powi(2));
+            return (centre + 0.5 * variance, (-variance).exp());
+        }
+        let top = logs.clone().fold(f64::MIN, f64::max);
+        let first = mean(&|log| (log - top).exp());
+        (top + first.ln(), first * first / mean(&|log| (2.0 * (log - top)).exp()))
+    }
+
+    /// The fewest points that have this cloud's mean and covariance, if that is not singular.
+    pub(crate) fn simplex(&self) -> Option<Self> {
+        let (mean, root) = (self.mean(), Cholesky::new(self.covariance().as_ref())?.lower);
+        let d = mean.len();
+        // The columns of Helmert's matrix are orthonormal, and orthogonal to a constant.
+        let helmert = |k: usize, j: usize| {
+            let entry = if k <= j { 1.0 } else { -((j + 1) as f64) * f64::from(k == j + 1) };
+            entry * ((d + 1) as f64 / ((j + 1) * (j + 2)) as f64).sqrt()
+        };
+        let corner = |k: usize| {
+            let step = |i: usize| (0..d).map(|j| root[(i, j)] * helmert(k, j)).sum::<f64>();
+            (0..d).map(|i| mean[i] + step(i)).collect()
+        };
+        Some(Self::even((0..=d).map(corner).collect()))
+    }
+
     /// The position of the point with the most weight.
     pub(crate) fn heaviest(&self) -> usize {
         let places = 0..self.weights.len();

@@ -17,10 +17,14 @@ use std::sync::Arc;
 
 /// The number of units that are evaluated together.
 const BATCH: usize = 2048;
+/// The number of batches among which the units are divided if each costs a pass over all of them.
+const WHOLE_PASSES: usize = 8;
 /// A logarithm whose exponential is still a normal number.
 const FLOOR: f64 = -700.0;
 /// An axis along which the ratios bend by less than this is left to the units' own quadrature.
 const STRAIGHT: f64 = 2e-3;
+/// The same for a second axis, where what is lost is first order in its share of the variances.
+const UNSHARED: f64 = 0.01;
 /// The steps of the power method that finds an axis. Any direction is valid, so few are needed.
 const POWER_STEPS: usize = 6;
 
@@ -107,8 +111,11 @@ pub(super) fn main_axes(sites: &Sites<'_>, units: &[usize], columns: &[Vec<f64>]
             axis.fill(0.0);
             direction.iter().zip(&rest).for_each(|(d, column)| axpy(*d, column, &mut axis));
         }
-        let bend = bend_along(sites, units, &[], &axis);
-        if bend.is_nan() || bend < STRAIGHT {
+        let matters = match axes.len() {
+            0 => bend_along(sites, units, &[], &axis) > STRAIGHT,
+            _ => axis.iter().zip(&weights).map(|(b, w)| w * b * b).sum::<f64>() > UNSHARED,
+        };
+        if !matters {
             break;
         }
         direction.iter().zip(&mut rest).for_each(|(d, column)| axpy(-d, &axis, column));
@@ -180,6 +187,8 @@ pub(super) struct Quadrature<'a, F> {
     /// Whether [`Given::fitted`] must be right too.
     fitted: bool,
     open: BTreeMap<Levels, Batch>,
+    /// The number of units at which a batch is evaluated.
+    full: usize,
     finish: F,
     columns: Vec<f64>,
     rest: Vec<f64>,
@@ -188,7 +197,10 @@ pub(super) struct Quadrature<'a, F> {
 impl<'a, F: FnMut(&Batch)> Quadrature<'a, F> {
     pub fn new(sites: &'a Sites<'a>, grid: Option<&'a Rule>, fitted: bool, finish: F) -> Self {
         let (columns, rest) = (Vec::new(), Vec::new());
-        Self { sites, grid, fitted, open: BTreeMap::new(), finish, columns, rest }
+        let divisible =
+            sites.local.model.arms.iter().all(|arm| arm.likelihood.subset(&[]).is_some());
+        let full = if divisible { BATCH } else { BATCH.max(sites.bend.len() / WHOLE_PASSES) };
+        Self { sites, grid, fitted, open: BTreeMap::new(), full, finish, columns, rest }
     }
 
     pub fn push(&mut self, cluster: &Cluster<'_>) -> Result<()> {
@@ -230,7 +242,7 @@ impl<'a, F: FnMut(&Batch)> Quadrature<'a, F> {
             columns = rest;
         }
         batch.labels.push(cluster.label);
-        if batch.arms.iter().map(|members| members.units.len()).sum::<usize>() >= BATCH
+        if batch.arms.iter().map(|members| members.units.len()).sum::<usize>() >= self.full
             && let Some(batch) = self.open.remove(&levels)
         {
             self.evaluate(levels, batch)?;
@@ -275,7 +287,7 @@ impl<'a, F: FnMut(&Batch)> Quadrature<'a, F> {
             Levels { n_axes: axes.len(), own: own_bends.map(Level::of), ..Levels::default() };
         for (k, axis) in axes.iter().enumerate().skip(usize::from(self.grid.is_some())) {
             let level = Level::of(bend_along(sites, units, weights, axis) + steepest[k]);
-            levels.axes[k] = level.max(Level::THREE);
+            levels.axes[k] = if k == 0 { level } else { level.min(Level::NINE) }.max(Level::THREE);
         }
         levels
     }

@@ -18,6 +18,8 @@ impl Level {
     pub const THREE: Self = Self(2);
     /// Five points.
     pub const FIVE: Self = Self(3);
+    /// Nine points.
+    pub const NINE: Self = Self(4);
 
     /// The coarsest level that serves an integrand of this bend.
     pub fn of(bend: f64) -> Self {

@@ -13,19 +13,21 @@ pub use node::HeldOut;
 
 use super::sites::{Sites, count_units};
 use super::{Cloud, Mixture};
+use crate::dense::reach;
 use crate::error::require;
 use crate::inner::laplace::{Expansion, Target};
 use crate::model::Model;
-use crate::special::log_sum_exp;
 use crate::{Control, Error, Monitor, Result};
 use node::{Node, Term};
 
 /// The time in nanoseconds for which a small model gets more than the fewest values of `theta`.
 const NODE_BUDGET: f64 = 5e6;
+/// Over a posterior with smaller sds than this, a log score is nearly quadratic in `theta`.
+const NARROW: f64 = 0.2;
 /// The time of one predictor's quadrature.
 const ROW_TIME: f64 = 1500.0;
-/// The time for which, and the least number of sets that, are corrected for distant units' skewness.
-const SKEW_BUDGET: (f64, usize) = (1e7, 30);
+/// The time for the solves that correct for distant units' skewness, and their least number.
+const SKEW_BUDGET: (f64, usize) = (1e7, 48);
 /// The largest correction of a log score that its first order is trusted for.
 const MAX_SKEW: f64 = 0.5;
 /// The largest error of quadrature that a reliable score may have.
@@ -104,7 +106,12 @@ impl Mixture {
         let groups = groups.map(|(labels, count)| Partition::new(labels.to_vec(), count));
         let mut target = self.anchored(Target::on_rows(model, control, monitor)?)?;
         let time = model.cost().arithmetic() + ROW_TIME * model.rows() as f64;
-        let nodes = self.nodes.thinned(((NODE_BUDGET / time) as usize).max(5 + 4 * model.dim()));
+        let (affordable, fewest) = ((NODE_BUDGET / time) as usize, 3 + 3 * model.dim());
+        let narrow = affordable < fewest && reach(&self.nodes.sd()) < NARROW;
+        let simplex = narrow.then(|| self.nodes.simplex()).flatten();
+        let nodes = simplex
+            .filter(|nodes| nodes.points.iter().all(|theta| model.contains(theta)))
+            .unwrap_or_else(|| self.nodes.thinned(affordable.max(fewest)));
         let request = Request { mixture: self, nodes, groups: groups.as_ref(), held_out };
         // Laplace's sites depend on the very response that is left out, which flatters the score.
         if self.corrected && !target.is_propagated() {
@@ -131,7 +138,7 @@ impl Request<'_> {
         let propagated = target.is_propagated() || target.model.is_quadratic();
         let (model, heaviest) = (target.model, self.nodes.heaviest());
         let corrected = self.mixture.corrected && !model.is_quadratic();
-        let skew_count = ((SKEW_BUDGET.0 / model.cost().step) as usize).max(SKEW_BUDGET.1);
+        let rounds = ((SKEW_BUDGET.0 / model.cost().step) as usize).max(SKEW_BUDGET.1);
         let solved = target.map(self.nodes.points.len(), 10.0, |k, solver| {
             solver.require(&self.nodes.points[k], target.anchor.as_ref())?;
             let expansion = Expansion::new(solver)?;
@@ -140,11 +147,11 @@ impl Request<'_> {
             let mut node = Node::new(model, count, self.held_out, corrected && k == heaviest);
             let skew = if let Some(groups) = self.groups {
                 groups::score(&sites, groups, &mut node)?;
-                node.skew_corrections(&sites, skew_count, |group| [groups.part(group); 2])?
+                node.skew_corrections(&sites, rounds, |group| [groups.part(group); 2])?
             } else {
                 let clusters = units::clusters(&sites);
                 units::score(&sites, &clusters, &mut node)?;
-                node.skew_corrections(&sites, skew_count, |unit| {
+                node.skew_corrections(&sites, rounds, |unit| {
                     let cluster = clusters.part(clusters.labels[unit]);
                     [&cluster[cluster.partition_point(|&other| other < unit)..][..1], cluster]
                 })?
@@ -171,29 +178,24 @@ impl Request<'_> {
 
 /// Integrates each set's terms over `theta`.
 fn mix(nodes: Cloud, terms: &[&[Term]], heaviest: usize, propagated: bool) -> LeaveOut {
-    let log_weights: Vec<f64> = nodes.weights.iter().map(|weight| weight.ln()).collect();
-    let each = |f: &mut dyn FnMut(usize) -> f64| (0..terms[0].len()).map(f).collect::<Vec<f64>>();
-    let mut logs = log_weights.clone();
-    let mut log_mean = |set: usize, f: fn(&Term) -> f64| {
-        (0..logs.len()).for_each(|k| logs[k] = log_weights[k] + f(&terms[k][set]));
-        log_sum_exp(&logs)
-    };
-    let mean = |set: usize, f: &dyn Fn(&Term) -> f64| -> f64 {
-        terms.iter().zip(&nodes.weights).map(|(terms, weight)| weight * f(&terms[set])).sum()
-    };
-    let elpd = each(&mut |set| -log_mean(set, |term| -term.density));
+    let sets = 0..terms[0].len();
+    let over = |set: usize, f: fn(&Term) -> f64| terms.iter().map(move |terms| f(&terms[set]));
+    let mean = |set, f| over(set, f).zip(&nodes.weights).map(|(value, w)| w * value).sum::<f64>();
     let variance = |set: usize| {
-        let centre = mean(set, &|term| term.moments[0]);
-        mean(set, &|term| term.moments[1] + (term.moments[0] - centre).powi(2))
+        let (centre, pairs) = (mean(set, |term| term.moments[0]), terms.iter().zip(&nodes.weights));
+        let moments = pairs.map(|(terms, weight)| (terms[set].moments, weight));
+        moments.map(|([mean, variance], w)| w * (variance + (mean - centre).powi(2))).sum()
     };
+    let left_out = sets.clone().map(|set| nodes.reweighted(over(set, |term| -term.density)));
+    let (elpd, efficiency) = left_out.map(|(log_mean, efficiency)| (-log_mean, efficiency)).unzip();
     LeaveOut {
-        fitted: each(&mut |set| log_mean(set, |term| term.fitted)),
-        variance: each(&mut { variance }),
-        leverage: each(&mut |set| terms[heaviest][set].leverage),
-        efficiency: each(&mut |set| 1.0 / mean(set, &|t| (2.0 * (elpd[set] - t.density)).exp())),
-        near: (0..elpd.len()).map(|set| mean(set, &|term| term.doubt) < MAX_DOUBT).collect(),
+        fitted: sets.clone().map(|set| nodes.reweighted(over(set, |term| term.fitted)).0).collect(),
+        variance: sets.clone().map(variance).collect(),
+        leverage: terms[heaviest].iter().map(|term| term.leverage).collect(),
+        near: sets.map(|set| mean(set, |term| term.doubt) < MAX_DOUBT).collect(),
         held_out: Vec::new(),
         elpd,
+        efficiency,
         propagated,
         nodes,
     }

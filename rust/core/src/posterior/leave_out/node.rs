@@ -1,13 +1,18 @@
 //! What leaving each set out gives at one `theta`.
 
 use super::super::factorised::places;
-use super::super::sites::{Place, Sites};
+use super::super::sites::{Place, Sites, rows_of};
 use super::cavity::{Cavity, site_force};
 use crate::Result;
 use crate::model::Model;
+use crate::random::{Purpose, signs, stream};
 
 /// A squared move, in posterior sds, whose cube does not matter.
 const SLIGHT: f64 = 0.02;
+/// The number of sets whose corrections for skewness show whether any others need one.
+const LARGEST: usize = 16;
+/// The mean size of those corrections below which the others are left out.
+const UNSKEWED: f64 = 2e-3;
 
 /// The distribution of every predictor when its set is left out, at one `theta`.
 #[derive(Clone, Debug, Default)]
@@ -104,32 +109,79 @@ impl Node {
         }
     }
 
-    /// What the skewness of the units that quadrature did not visit adds to the scores of the
-    /// `count` sets that move the Gaussian most. `units` gives a set's own, and those visited.
+    /// What the skewness of the units that quadrature did not visit adds to the sets' scores.
+    /// `units` gives a set's own, and those visited.
     ///
-    /// Along a move of `μ` sds with variance `σ²`, a third cumulant `κ` multiplies the cavity's mass
-    /// by `exp(κ (μ³ + 3 μ (σ² - 1)) / 6)`.
+    /// The sets that move the Gaussian most take a solve each. If their corrections matter, the
+    /// rest share `rounds` solves, each among sets that lie far apart in their order.
     pub fn skew_corrections<'a>(
         &mut self,
         sites: &Sites<'_>,
-        count: usize,
+        rounds: usize,
+        units: impl Fn(usize) -> [&'a [usize]; 2],
+    ) -> Result<Vec<(usize, f64)>> {
+        self.moves.sort_by(|a, b| b.size.0.total_cmp(&a.size.0));
+        let (mut moves, mut found): (Vec<&Move>, _) = (self.moves.iter().collect(), Vec::new());
+        let mut rest = moves.split_off(moves.len().min(LARGEST));
+        for own in moves.chunks(1) {
+            found.extend(self.corrections(sites, own, &units)?);
+        }
+        if found.iter().map(|(_, value)| value.abs()).sum::<f64>() > UNSKEWED * LARGEST as f64 {
+            rest.sort_by_key(|own| own.set);
+            for round in 0..rounds.min(rest.len()) {
+                let own: Vec<&Move> = rest[round..].iter().step_by(rounds).copied().collect();
+                found.extend(self.corrections(sites, &own, &units)?);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Along a move of `μ` sds with variance `σ²`, a third cumulant `κ` multiplies the cavity's mass
+    /// by `exp(κ (μ³ + 3 μ (σ² - 1)) / 6)`.
+    ///
+    /// `κ μ³` is `Σ l3 e_i³`, where `e_i = C f_i` is the move of the predictors under the set's force.
+    /// With two sums `e` and `e'` of those under random signs, it is the mean of
+    /// `sign_i sign'_i f_iᵀ C (l3 e e')`, and is equal to that where the moves do not overlap.
+    fn corrections<'a>(
+        &self,
+        sites: &Sites<'_>,
+        moves: &[&Move],
         units: impl Fn(usize) -> [&'a [usize]; 2],
     ) -> Result<Vec<(usize, f64)>> {
         let (local, model) = (sites.local, sites.local.model);
-        self.moves.sort_by(|a, b| b.size.0.total_cmp(&a.size.0));
-        let correction = |&Move { set, size: (squared, variance) }: &Move| {
-            local.check()?;
-            let [own, visited] = units(set);
-            let (mut e, mut force) = (vec![0.0; model.rows()], vec![0.0; model.len()]);
-            for rows in own.iter().map(|&unit| Place::of(model, unit).rows()) {
-                e[rows.clone()].copy_from_slice(&self.force[rows]);
-            }
+        local.check()?;
+        let covariance_times = |mut e: Vec<f64>| {
+            let mut force = vec![0.0; model.len()];
             model.design.add_transposed(local.values, &e, &mut force);
             model.design.apply(local.values, &local.gaussian.solve(&force), &mut e);
-            visited.iter().for_each(|&unit| e[Place::of(model, unit).rows()].fill(0.0));
-            let cubic = local.expansion.along(model, &e);
-            Ok((set, -cubic * (1.0 + 3.0 * (variance - 1.0) / squared) / 6.0))
+            e
         };
-        self.moves.iter().take(count).map(correction).collect()
+        let own_rows: Vec<_> = moves.iter().map(|own| rows_of(model, units(own.set)[0])).collect();
+        let moved = |signs: &[f64]| {
+            let mut force = vec![0.0; model.rows()];
+            for (rows, sign) in own_rows.iter().zip(signs) {
+                rows.iter().for_each(|&row| force[row] = sign * self.force[row]);
+            }
+            let mut e = covariance_times(force);
+            for &unit in moves.iter().flat_map(|own| units(own.set)[1]) {
+                e[Place::of(model, unit).rows()].fill(0.0);
+            }
+            e
+        };
+        let cubics: Vec<f64> = if moves.len() == 1 {
+            vec![local.expansion.along(model, &moved(&[1.0]))]
+        } else {
+            let mut both = vec![0.0; 2 * moves.len()];
+            signs(&mut stream(0, Purpose::Correction, moves[0].set), &mut both);
+            let ((first, second), mut pull) = (both.split_at(moves.len()), vec![0.0; model.rows()]);
+            local.expansion.contract(model, &moved(first), &moved(second), &mut pull);
+            let response = covariance_times(pull);
+            let read = |k: usize| own_rows[k].iter().map(|&row| self.force[row] * response[row]);
+            (0..moves.len()).map(|k| first[k] * second[k] * read(k).sum::<f64>()).collect()
+        };
+        let correction = |(&&Move { set, size: (squared, variance) }, cubic): (&&Move, f64)| {
+            (set, -cubic * (1.0 + 3.0 * (variance - 1.0) / squared) / 6.0)
+        };
+        Ok(moves.iter().zip(cubics).map(correction).collect())
     }
 }

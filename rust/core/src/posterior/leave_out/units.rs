@@ -47,8 +47,8 @@ pub(super) fn clusters(sites: &Sites<'_>) -> Partition {
     Partition::new((0..units).map(closest).collect(), design.n + units)
 }
 
-/// The functions that a cluster's units share: the coordinates that all of them read, and the sum
-/// of what the coefficients give each part.
+/// The functions that a cluster's units share: the coordinates that all of them read, the sum of
+/// what the coefficients give each part, and what they give the steepest unit.
 fn shared_functions(sites: &Sites<'_>, units: &[usize]) -> Vec<Function> {
     let (local, model) = (sites.local, sites.local.model);
     let mut columns = columns_of(model, units[0]).to_vec();
@@ -61,7 +61,10 @@ fn shared_functions(sites: &Sites<'_>, units: &[usize]) -> Vec<Function> {
         let rows = units.iter().filter_map(move |&unit| Place::of(model, unit).rows().nth(part));
         Function::dense_part(local, rows)
     });
-    coordinates.chain(parts).collect()
+    let places = units.iter().map(|&unit| Place::of(model, unit));
+    let steepest = places.max_by(|&a, &b| sites.steepness(a).total_cmp(&sites.steepness(b)));
+    let lead = steepest.map(|place| Function::dense_part(local, place.rows().take(1)));
+    coordinates.chain(parts).chain(lead).collect()
 }
 
 /// Scores every unit.
