@@ -3,12 +3,14 @@
 import io
 import json
 import sys
+import tempfile
 import warnings
 import zipfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-SEEDS = sorted((Path(__file__).parents[1] / "data" / "format1").glob("*.nestlap"))
+SEEDS = sorted((Path(__file__).parents[1] / "data").glob("format*/*.nestlap"))
 VALUES = [None, True, -1, 0, 10**15, 0.5, "", "é", [], {}, {"array": [0]}, {"model": {}}]
 VALUES += [{"range": [0, 10**15, 1]}, {"tuple": []}, {"float": ["nan"]}]
 
@@ -22,6 +24,19 @@ def check(data):
         assert list(read(io.BytesIO(data), "input", {}, Fit).summary())[:2] == ["mean", "sd"]
 
 
+@cache
+def seed(number):
+    """A sound file: as it was written if the number is even, and else in the current format."""
+    from nestlap import load
+
+    file = SEEDS[number // 2 % len(SEEDS)]
+    if number % 2 == 0:
+        return file.read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        load(file).save(again := Path(folder) / "fit")
+        return again.read_bytes()
+
+
 def slots(tree):
     for key in tree if isinstance(tree, dict) else range(len(tree)):
         yield tree, key
@@ -31,7 +46,7 @@ def slots(tree):
 
 def check_edited(data):
     """Edits a sound file as `data` directs and mends its checksums, to get past the container."""
-    with zipfile.ZipFile(SEEDS[sum(data[:1]) % len(SEEDS)]) as source:
+    with zipfile.ZipFile(io.BytesIO(seed(sum(data[:1])))) as source:
         members = {name: bytearray(source.read(name)) for name in source.namelist()}
     document = json.loads(members.pop("fit.json"))
     places, arrays = list(slots(document)), list(members.values())
