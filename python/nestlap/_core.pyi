@@ -38,10 +38,6 @@ class Likelihood(_Hyperparameters):
         self, theta: Sequence[float] | Floats, eta: Floats
     ) -> tuple[Floats, Floats] | None: ...
 
-# Benchmarks
-
-def time_cholesky(matrix: object, budget: float, parallel: bool) -> dict[str, float]: ...
-
 # Built-in blocks
 
 _Spec: TypeAlias = tuple[str, list[float]]
