@@ -82,6 +82,8 @@ class Margins:
 
     def exceedance(self, threshold: float, job: Job) -> Floats:
         """Each one's probability of being above a threshold."""
+        if threshold == -np.inf:  # The weights sum to one only up to rounding.
+            return np.ones(self.components.mean.shape[1])
         found = _core.exceedance(self.components, threshold, job)
         below = [np.interp(threshold, row, _PROBABILITIES, 0, 1) for row in self.table]
         found[self.tabulated] = 1 - np.array(below)
