@@ -36,6 +36,12 @@ nav:
       - installing.md
       - coming-from-r.md
   - Tutorials:
+      - mixed-models.md
+      - survival.md
+      - ordinal-outcomes.md
+      - meta-analysis.md
+      - forecasting.md
+      - smooths.md
       - disease-mapping.md
       - geostatistics.md
       - surveys.md
@@ -46,7 +52,6 @@ nav:
       - graphs.md
       - spatial-fields.md
       - families.md
-      - survival.md
       - priors.md
       - joint-models.md
   - Fitting:
@@ -67,6 +72,7 @@ nav:
       - architecture.md
   - Reference:
       - api.md
+      - glossary.md
       - method.md
       - performance.md
       - calibration.md

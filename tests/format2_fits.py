@@ -1,4 +1,11 @@
-"""Small fits of the blocks, families and modes that files of format 1 lack."""
+"""Small fits of the blocks, families and modes that files of format 1 lack.
+
+`python tests/format2_fits.py NAME ...` writes them to tests/data/format2, with what each gave when
+it was saved. The files of a release are never written again: later releases must open them.
+"""
+
+import json
+import sys
 
 import more_saved_fits
 import nestlap as nl
@@ -8,6 +15,7 @@ from more_saved_fits import stated, verdict
 from nestlap import priors as p
 from saved_fits import RING, at_mode, results, table
 
+FOLDER = saved_fits.FOLDER.with_name("format2")
 context = more_saved_fits.context
 
 
@@ -65,16 +73,20 @@ FITS = {
     ),
     "all_families": families,
     "responses": responses,
-    "propagated": lambda: nl.ep(
-        model("count ~ x + (1 | site)", "poisson", priors={"site.sd": p.Fixed(1)})
-    ),
+    "propagated": lambda: nl.ep(model("count ~ x + (1 | site)", "poisson", priors={"site.sd": p.Fixed(1)})),
     "sampled": lambda: counts(mode="exact", n_iter=30, chains=2),
-    "own_functions": lambda: at_mode(
-        model("count ~ cube(x) + latent(walk, t)", saved_fits.family())
-    ),
+    "own_functions": lambda: at_mode(model("count ~ cube(x) + latent(walk, t)", saved_fits.family())),
 }
 
 
 def given(fit):
     """All that must stay as it was."""
     return {"results": results(fit), "verdict": verdict(fit)} | stated(fit)
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for name in sys.argv[1:]:
+        fit = FITS[name]()
+        fit.save(FOLDER / f"{name}.nestlap")
+        (FOLDER / f"{name}.json").write_text(json.dumps(given(fit)) + "\n")

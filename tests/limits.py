@@ -40,7 +40,7 @@ def wide_border():
 def wide_rows():
     n = 40_000
     blocks = [
-        nl.slopes(np.arange(n) % 2, np.ones((n, 170)), nl.priors.Fixed(1), nl.priors.Fixed(0))
+        nl.slopes(np.arange(n) % 20, np.ones((n, 170)), nl.priors.Fixed(1), nl.priors.Fixed(0))
     ]
     return nl.laplace(model(*blocks), control=ONE)
 
@@ -105,7 +105,7 @@ PAST = {
     "depth": (lambda: nl.nuts(small(), max_depth=21), "1 to 20"),
     "pilot": (lambda: nl.imh(small(), pilot_axis_points=1001), "1 to 1,000"),
     "thin": (lambda: nl.imh(small(), thin=10**5), "1 to 10,000"),
-    "draws": (lambda: fitted().draws(10**6), "limit of 500000000"),
+    "draws": (lambda: fitted().draws(10**6), "limit of 500,000,000"),
     "predictive": (lambda: fitted().posterior_predictive(300_000), "limit of 500,000,000"),
     "datatree": (lambda: fitted().to_datatree(10**6), "limit of 500,000,000"),
 }

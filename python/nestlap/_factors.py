@@ -28,7 +28,10 @@ def numerals(column: "pd.Series[Any]") -> list[str]:
     """The distinct values of a text column that are written as numbers, if most of them are."""
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return []
-    distinct = [str(value) for value in column.dropna().unique()]
+    try:
+        distinct = [str(value) for value in column.dropna().unique()]
+    except TypeError:  # Its values are lists or the like, which the reader of the column names.
+        return []
     found = [text for text in distinct if _NUMBER.fullmatch(text)]
     return found if 2 * len(found) > len(distinct) else []
 

@@ -17,7 +17,11 @@ def fit(data, formula="Reaction ~ Days + (Days | Subject)", **options):
 
 @pytest.mark.parametrize(("origin", "unit"), [(2000, 1), (1.7e9, 86400), (-3, 1e-4)])
 def test_origin_and_unit_change_no_prediction(origin, unit):
-    first, second = fit(SLEEP), fit(SLEEP.assign(Days=origin + unit * SLEEP.Days))
+    tables = SLEEP, SLEEP.assign(Days=origin + unit * SLEEP.Days)
+    # The default fit integrates these four axes by Monte Carlo, so it agrees to that error alone.
+    want, got = (fit(table).predict() for table in tables)
+    assert_allclose((got - want).div(want["sd"], axis=0), 0, atol=0.03)
+    first, second = (fit(table, mode="laplace") for table in tables)
     assert_allclose(second.predict(), first.predict(), rtol=1e-4)
     moved = NEW.assign(Days=origin + unit * NEW.Days)
     assert_allclose(second.predict(moved), first.predict(NEW), rtol=1e-4)
@@ -66,7 +70,7 @@ def test_priors_for_every_sd_or_a_fixed_one_are_about_the_columns_as_given(prior
 
 @pytest.mark.parametrize("priors", [{"Subject.corr": LKJ(2)}, {"Subject.sd[Days]": HalfT(3, 20)}])
 def test_one_stated_prior_leaves_the_terms_centred(priors):
-    found, moved = (fit(SLEEP.assign(Days=SLEEP.Days + k), priors=priors) for k in (0, 2000))
+    found, moved = (fit(SLEEP.assign(Days=SLEEP.Days + k), priors=priors, mode="laplace") for k in (0, 2000))
     assert_allclose(found.predict(), moved.predict(), rtol=1e-3)
     name = "Subject.sd[Intercept]"
     assert found.model.priors()[name] == fit(SLEEP).model.priors()[name]

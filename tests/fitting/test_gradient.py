@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference_models as ref
-from nestlap.families.names import _FAMILIES
 from scipy import sparse
 
 N = 48
@@ -56,8 +55,14 @@ def test_every_block(name):
     assert_gradient(nl.Model(COUNTS, DESIGN, BLOCKS[name](), family="poisson"))
 
 
-@pytest.mark.parametrize("family", _FAMILIES, ids=lambda family: family.name)
-def test_every_family(family):
+FAMILIES = """gaussian student_t lognormal gamma weibull exponential loglogistic tweedie beta
+hurdle_beta ordered_beta bernoulli binomial beta_binomial poisson negative_binomial hurdle_poisson
+hurdle_negative_binomial zero_inflated_poisson zero_inflated_negative_binomial"""
+
+
+@pytest.mark.parametrize("name", FAMILIES.split())
+def test_every_family(name):
+    family = nl.families.resolve(name)
     y, options = COUNTS if family.discrete else SHARES, {}
     if family.name in ("binomial", "beta_binomial"):
         options["n_trials"] = COUNTS.max()

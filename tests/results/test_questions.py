@@ -139,7 +139,9 @@ def test_pieces_change_nothing(linear, counts, trial, monkeypatch):
     monkeypatch.setattr(questions, "_PIECE", 25)
     for (fit, rows), expected in zip(calls, whole, strict=True):
         error = (fit.predict(rows, by="arm", total=True) - expected).div(expected.sd, axis=0)
-        assert error[["mean", "sd"]].abs().max(axis=None) < 0.1
+        # New levels give the counts' total so long a tail that its draws barely fix its sd.
+        compared = ["mean", "q50" if fit is counts and rows is new else "sd"]
+        assert error[compared].abs().max(axis=None) < 0.1
 
 
 def test_arrays_joint_models_and_saved_fits(linear, trial, tmp_path):
@@ -211,6 +213,9 @@ def test_a_long_call_has_one_bar_that_never_goes_back(trial, monkeypatch):
         def update(self, step):
             self.n += step
             self.steps.append(step)
+
+        def set_description_str(self, *_, **__):
+            pass
 
         def close(self):
             pass

@@ -216,7 +216,7 @@ def status(report: Report, k_samples: int) -> ConvergenceStatus:
     nothing_varies = report.pareto_k_declined == "no_varying_axis" and report.n_grid == 1
     shapes = [report.pareto_k] if not (report.pareto_k_uniform or nothing_varies) else []
     shapes += [] if report.inner_pareto_k_uniform else [report.inner_pareto_k]
-    target = max(min(k_samples, report.pareto_k_draws or k_samples), 2) / 2
+    target = max(k_samples, 2) / 2
     unscored = 2 * target if nothing_varies else 0.5 * target
     found = convergence_status(
         ess_best=unscored if isnan(report.pareto_k_is_ess) else report.pareto_k_is_ess,

@@ -20,6 +20,10 @@ from nestlap.priors import Fixed, Prior
 Default = tuple[Prior, float]
 """A parameter's default prior and its starting value."""
 
+_OVERFLOW = 1500.0
+"""The shift for a mean that is infinite. Its exponential is too, but it still has a place among
+the others, so that quantiles can be found."""
+
 
 @dataclass(frozen=True)
 class BuiltIn(Family):
@@ -201,7 +205,7 @@ class BuiltIn(Family):
     def mean_shift(self, theta: Floats) -> float:
         if not self._shifting or self.mean_link is None:
             return 0.0
-        return math.log(self._settled().mean(theta, np.zeros(self.width))[0])
+        return min(math.log(self._settled().mean(theta, np.zeros(self.width))[0]), _OVERFLOW)
 
     def mean(self, eta: Floats, theta: Floats) -> Floats:
         return self._settled().mean(theta, _flat(eta)).reshape(self._shape(eta))

@@ -237,7 +237,10 @@ class Result(Saved):
         """The diagnostics as four checks, each green, yellow or red."""
         report = replace(self.assess(), uninformed=self.uninformed)
         if self.run is None:
-            return reliability.status(report, self.control.k_samples)
+            asked = self.control.k_samples
+            if self.pathfinder is None:  # An integration stops drawing once its k-hat is plain.
+                asked = min(asked, report.pareto_k_draws or asked)
+            return reliability.status(report, asked)
         checks = self.run.checks(self.parameter_names)
         return reliability.overruled(chain_status(self.run, checks, bool(self.uninformed)), report)
 

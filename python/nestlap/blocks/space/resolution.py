@@ -12,6 +12,8 @@ from nestlap.blocks.space.meshes import Mesh, triangulated
 
 _EXACT, _ALWAYS_EXACT = 512, 128
 """The most sites that are held exactly: in a single field, and in each of many linked copies."""
+_EXACT_IN_ALL = 1024
+"""The most sites of all copies together, since any other block links their dense precisions."""
 _NEIGHBOURS = {0.5: 16, 1.0: 20, 1.5: 32, 2.5: 56}
 """By smoothness, the neighbours that keep the worst posterior mean within about 0.1 sd."""
 _SMALL, _SMALL_SHARE = 400, 0.6
@@ -47,7 +49,7 @@ _STEPS = np.array([[1, 0], [0.5, np.sqrt(0.75)]])
 def neighbours(counts: list[int], nu: float, linked: int, easy: bool) -> int:
     """The neighbours of a site, for copies with these numbers of sites. With all, it is exact."""
     largest, work = max(counts), linked * sum(count**3 for count in counts)
-    if work <= _EXACT**3 or (len(counts) == 1 and largest <= _ALWAYS_EXACT):
+    if (work <= _EXACT**3 and sum(counts) <= _EXACT_IN_ALL) or (len(counts) == 1 and largest <= _ALWAYS_EXACT):
         return largest
     share = (_SMALL_SHARE if largest <= _SMALL else 1) * (_EASY_SHARE if easy else 1)
     return round(_NEIGHBOURS[nu] * share)

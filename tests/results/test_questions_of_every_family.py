@@ -36,3 +36,16 @@ def test_a_predictor_of_the_noise_leaves_the_mean_linear():
     expected, draws = fit.summary().loc["g"], fit.predict_draws(2000, by="g") @ [-1, 1]
     np.testing.assert_allclose(fit.contrast("g").iloc[0, :2], expected[:2], rtol=1e-6)
     np.testing.assert_allclose([draws.mean(), draws.std()], expected[:2], atol=0.1 * expected.sd)
+
+
+def test_a_mean_that_can_be_infinite_keeps_its_quantiles():
+    """A log-logistic time has the mean `exp(eta) b / sin(b)` for `b = pi / shape < pi`, or none."""
+    times = np.exp(np.random.default_rng(0).logistic(size=25) / 1.8)
+    fit = nl.fit("y ~ 1", {"y": times}, family="loglogistic")
+    draws = fit.draws(4000)
+    b = np.pi / draws["shape"]
+    means = np.where(b < np.pi, np.exp(draws["Intercept"]) * b / np.sin(b), np.inf)
+    with pytest.warns(nl.ReliabilityWarning, match="far tail"):
+        found = fit.predict().iloc[0]
+    assert found["mean"] == np.inf
+    assert found["q50"] == pytest.approx(np.median(means), rel=0.05)
