@@ -73,9 +73,13 @@ FITS = {
     ),
     "all_families": families,
     "responses": responses,
-    "propagated": lambda: nl.ep(model("count ~ x + (1 | site)", "poisson", priors={"site.sd": p.Fixed(1)})),
+    "propagated": lambda: nl.ep(
+        model("count ~ x + (1 | site)", "poisson", priors={"site.sd": p.Fixed(1)})
+    ),
     "sampled": lambda: counts(mode="exact", n_iter=30, chains=2),
-    "own_functions": lambda: at_mode(model("count ~ cube(x) + latent(walk, t)", saved_fits.family())),
+    "own_functions": lambda: at_mode(
+        model("count ~ cube(x) + latent(walk, t)", saved_fits.family())
+    ),
 }
 
 

@@ -70,7 +70,9 @@ def test_priors_for_every_sd_or_a_fixed_one_are_about_the_columns_as_given(prior
 
 @pytest.mark.parametrize("priors", [{"Subject.corr": LKJ(2)}, {"Subject.sd[Days]": HalfT(3, 20)}])
 def test_one_stated_prior_leaves_the_terms_centred(priors):
-    found, moved = (fit(SLEEP.assign(Days=SLEEP.Days + k), priors=priors, mode="laplace") for k in (0, 2000))
+    found, moved = (
+        fit(SLEEP.assign(Days=SLEEP.Days + k), priors=priors, mode="laplace") for k in (0, 2000)
+    )
     assert_allclose(found.predict(), moved.predict(), rtol=1e-3)
     name = "Subject.sd[Intercept]"
     assert found.model.priors()[name] == fit(SLEEP).model.priors()[name]

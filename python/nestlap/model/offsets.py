@@ -32,7 +32,9 @@ def check_exposure(predictor: Predictor, y: Floats, counted: Bools) -> None:
     if y.min() < 0 or not y.any() or not offset.any():
         return
     given, logged = _deviance(y, np.exp(offset - offset.max())), _deviance(y, offset)
-    if len(y) >= _FEWEST and given - logged > _CLEAR_GAIN * logged / len(y) > 0:
+    # Rates that merely fall with the exposure also favour its log, but leave much unexplained.
+    convincing = logged < max(len(y), given / 2)
+    if convincing and len(y) >= _FEWEST and given - logged > _CLEAR_GAIN * logged / len(y) > 0:
         message = f"The response follows the offset, and not its exponential. {remedy}"
         warnings.warn(message, ModelWarning, stacklevel=2)
 

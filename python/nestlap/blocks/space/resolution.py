@@ -49,7 +49,9 @@ _STEPS = np.array([[1, 0], [0.5, np.sqrt(0.75)]])
 def neighbours(counts: list[int], nu: float, linked: int, easy: bool) -> int:
     """The neighbours of a site, for copies with these numbers of sites. With all, it is exact."""
     largest, work = max(counts), linked * sum(count**3 for count in counts)
-    if (work <= _EXACT**3 and sum(counts) <= _EXACT_IN_ALL) or (len(counts) == 1 and largest <= _ALWAYS_EXACT):
+    if (work <= _EXACT**3 and sum(counts) <= _EXACT_IN_ALL) or (
+        len(counts) == 1 and largest <= _ALWAYS_EXACT
+    ):
         return largest
     share = (_SMALL_SHARE if largest <= _SMALL else 1) * (_EASY_SHARE if easy else 1)
     return round(_NEIGHBOURS[nu] * share)
