@@ -73,7 +73,7 @@ BLOCKS = {
     "iid(g, by=x, name='v')": lambda: nl.iid(D.g, by=D.x, name="v"),
     "ar1(t, sd_prior=nl.priors.Fixed(2))": lambda: nl.ar1(D.t, sd_prior=Fixed(2)),
     "rw1(index=t) + iid(t)": lambda: [nl.rw1(D.t), nl.iid(D.t, name="t_2")],
-    "rw2(t, cyclic=True)": lambda: nl.rw2(D.t, cyclic=True),
+    "rw2(t, cyclic=True, period=8)": lambda: nl.rw2(D.t, cyclic=True, period=8),
     "s(`my col`)": lambda: nl.s(D["my col"]),
     "icar(t, ring)": lambda: nl.icar(D.t, RING),
     "bym2(t, graph=ring)": lambda: nl.bym2(D.t, RING),

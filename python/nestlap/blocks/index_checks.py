@@ -14,6 +14,10 @@ _PARTS_OF_A_YEAR = {10: 4, 100: 53, 1000: 366, 10_000: 1231}
 """The last quarter, week (or month), day, and month with day, by the place value of the year."""
 _CYCLES = (1, 7, 30, 365)
 """The days in a day, a week, a month and a year."""
+_FAMILIAR_PERIODS = (1, 4, 2 * np.pi, 7, 12, 24, 30, 31, 48, 52, 53, 60, 96, 168, 360, 365, 1440)
+"""The lengths of the cycles of calendars, clocks and angles, in their usual units."""
+_NEARLY = 0.02
+"""The share by which a cycle may miss a familiar length: 366 days pass, and 23 hours do not."""
 _FEWEST = 4
 """Fewer values may look like dates by chance."""
 
@@ -47,11 +51,19 @@ def check_whole_cycle(times: "pd.Index[Any]", period: float, term: str) -> None:
         return
     first, last = float(times[0]), float(times[-1])
     step = period - (last - first)
-    centred = abs(first + last) <= 1.5 * step  # As angles from -180 to 180 are.
-    if abs(first) > max(1.5 * step, period / 50) and not centred:
+    slack = max(1.5 * step, _NEARLY * period)
+    centred = abs(first + last) <= slack  # As angles from -180 to 180 are.
+    late = abs(first) > slack and not centred
+    if late or not _familiar(period, step):
         warnings.warn(
             f"{term}: the index runs from {first:g} to {last:g}, so the cycle is closed with a "
             f"period of {period:g}. If that is only part of the cycle, give period=.",
             ModelWarning,
             stacklevel=2,
         )
+
+
+def _familiar(period: float, step: float) -> bool:
+    """Whether a cycle has a usual length, or else a usual number of fractional steps."""
+    rescaled = step < 1 and np.isclose(period / step, _FAMILIAR_PERIODS).any()
+    return bool(rescaled or np.isclose(period, _FAMILIAR_PERIODS, rtol=_NEARLY).any())
