@@ -62,9 +62,19 @@ def ar1(rng, n=60):
     return indexed(rng, nl.ar1(t, SD, SIGNED, name="f"), t, linalg.toeplitz(rho**t), rho=rho)
 
 
+def ar2(rng, n=60):
+    t, (first, second) = np.arange(n), rng.uniform(-1, 1, 2)
+    correlations = [1, first]
+    while len(correlations) < n:  # The equations of Yule and Walker.
+        correlations.append(first * (1 - second) * correlations[-1] + second * correlations[-2])
+    block = nl.ar(t, 2, sd_prior=SD, pacf_prior=SIGNED, name="f")
+    truth = {"pacf[1]": first, "pacf[2]": second}
+    return indexed(rng, block, t, linalg.toeplitz(correlations), **truth)
+
+
 def walk(rng, order, n, each=1, period=None):
-    """An open walk of order 2 gets a line too. Its flat prior cannot be drawn from, but under a
-    Gaussian likelihood the posterior moves with the line, so any line gives the same ranks."""
+    """An open walk of order 2 gets a line too. Its prior is wide and scaled to the data, so it
+    cannot be drawn from, but under a Gaussian likelihood the posterior moves with the line."""
     index, t = np.arange(n).repeat(each), np.arange(n, dtype=float)
     t = t if period else t + rng.uniform(0, 0.6, n)
     block = (nl.rw1, nl.rw2)[order - 1](t[index], sd_prior=SD, period=period, name="f")
@@ -85,14 +95,21 @@ def spline(rng, n=60, k=12):
 
 
 def areal(rng, kind):
-    """On three components and, but for `car`, an island."""
-    W = random_map([16, 12, 7] + [1] * (kind != "car"), rng)
+    """On three components and, for the intrinsic fields, an island."""
+    W = random_map([16, 12, 7] + [1] * (kind in ("icar", "bym2")), rng)
     index, share = np.arange(len(W)), rng.uniform()
     if kind == "icar":
         return indexed(rng, nl.icar(index, W, SD, name="f"), index, icar_covariance(W))
     if kind == "bym2":
         covariance = share * icar_covariance(W) + (1 - share) * np.eye(len(W))
         return indexed(rng, nl.bym2(index, W, SD, UNIT, name="f"), index, covariance, mix=share)
+    if kind == "leroux":
+        Q = share * (np.diag(W.sum(axis=1)) - W) + (1 - share) * np.eye(len(W))
+        block = nl.leroux(index, W, SD, UNIT, name="f")
+        return indexed(rng, block, index, np.linalg.inv(Q), mix=share)
+    if kind == "sar":
+        root = np.linalg.inv(np.eye(len(W)) - share * W / W.sum(axis=1, keepdims=True))
+        return indexed(rng, nl.sar(index, W, SD, UNIT, name="f"), index, root @ root.T, rho=share)
     covariance = np.linalg.inv(np.diag(W.sum(axis=1)) - share * W)
     return indexed(rng, nl.car(index, W, SD, UNIT, name="f"), index, covariance, rho=share)
 
@@ -153,6 +170,11 @@ def law(family, eta, values):
         return stats.norm, (eta, values["sigma"])
     if family == "negative_binomial":
         return stats.nbinom, (values["phi"], special.expit(np.log(values["phi"]) - eta))
+    if family == "gamma":
+        return stats.gamma, (values["shape"], 0, np.exp(eta) / values["shape"])
+    if family in ("weibull", "loglogistic"):
+        times = stats.weibull_min if family == "weibull" else stats.fisk
+        return times, (values["shape"], 0, np.exp(eta))
     if family == "poisson":
         return stats.poisson, (np.exp(eta),)
     return stats.binom, (TRIALS if family == "binomial" else 1, special.expit(eta))
@@ -173,6 +195,12 @@ CLASSES = {
     "matern, counts": (matern, "poisson", 1),
     "icar x rw1, counts": (type_4, "poisson", 1),
     "closure, counts": (closure, "poisson", 1),
+    "ar(2), binomial": (ar2, "binomial", 0),
+    "leroux, counts": (lambda rng: areal(rng, "leroux"), "poisson", 1),
+    "sar, binomial": (lambda rng: areal(rng, "sar"), "binomial", 0),
+    "iid, gamma": (lambda rng: iid(rng, 15, 4), "gamma", 1),
+    "iid, Weibull": (lambda rng: iid(rng, 15, 4), "weibull", 1),
+    "iid, log-logistic": (lambda rng: iid(rng, 15, 4), "loglogistic", 1),
 }
 
 
@@ -192,7 +220,7 @@ class Replicate:
         scalars = {name: np.asarray(values[name])[..., None] for name in self.truth if name != "f"}
         eta = scalars["Intercept"] + scalars["x"] * self.x + values["f"] @ self.design.T
         distribution, arguments = law(self.family, eta, scalars)
-        density = distribution.logpdf if self.family == "gaussian" else distribution.logpmf
+        density = getattr(distribution, "logpdf", None) or distribution.logpmf
         return density(self.y, *arguments).sum(axis=-1)
 
 
@@ -213,6 +241,9 @@ def simulate(name, seed):
         family, truth["sigma"] = nl.families.Gaussian(SD), rng.exponential(SD_MEAN)
     if kind == "negative_binomial":
         family, truth["phi"] = nl.families.NegativeBinomial(LogNormal(1, 1)), rng.lognormal(1, 1)
+    if kind in ("gamma", "weibull", "loglogistic"):
+        family = type(nl.families.resolve(kind))(shape_prior=LogNormal(0.7, 0.4))
+        truth["shape"] = rng.lognormal(0.7, 0.4)
     x = rng.normal(size=len(field.design))
     distribution, arguments = law(
         kind, truth["Intercept"] + truth["x"] * x + field.design @ f, truth
