@@ -52,6 +52,7 @@ def test_a_sampler_keeps_the_draws_that_it_has():
             slow_zeros(), n_iter=1_000_000, warmup=0, chains=2, control=nl.Control(time_limit=1)
         )
     assert fit.stopped == "time_limit" and 0 < fit.theta_draws.shape[1] < 1_000_000
+    assert "until it was stopped" in str(fit)
 
 
 def test_ctrl_c_during_sampling_keeps_the_approximation(monkeypatch):

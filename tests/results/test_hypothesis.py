@@ -76,3 +76,14 @@ def test_names_of_any_spelling_and_the_frame_of_draws():
 def test_bad_expressions(text, message):
     with pytest.raises(nl.ModelError, match=message):
         linear().hypothesis(text)
+
+
+def test_a_mean_that_does_not_exist_is_no_number():
+    rng = np.random.default_rng(0)
+    data = {"g": np.arange(60) % 4, "x": rng.normal(size=60)}
+    data["y"] = rng.poisson(np.exp(np.array([0, 2, 1, 3])[data["g"]]))
+    fit = nl.fit("y ~ x + (1 | g)", data, family="poisson")
+    with pytest.warns(nl.ReliabilityWarning, match="far tail"):
+        found = fit.hypothesis("exp(Intercept + g.sd**2 / 2)", "exp(x)", "x > 9")
+    assert np.isinf(found["mean"]).tolist() == [True, False, False]
+    assert np.isfinite(found[["q2.5", "q50", "q97.5"]]).all(axis=None)

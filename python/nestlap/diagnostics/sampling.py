@@ -28,6 +28,7 @@ _ENDINGS = {
     "converged": "until the checks passed",
     "budget": "until the budget ran out",
     "requested": "as asked",
+    "time_limit": "until it was stopped",
 }
 
 
@@ -100,7 +101,7 @@ def _findings(run: Run, table: pd.DataFrame, more: str) -> Iterator[Finding]:
     for fault in faults:
         text = fault.rpartition(": ")[0]
         yield Finding("sampling", severity, text[0].upper() + text[1:], more)
-    if run.stopped == "budget" and not faults:
+    if run.stopped in ("budget", "time_limit") and not faults:
         text = f"The budget ran out before the checks passed twice with an ESS of {TARGET_ESS:,}"
         yield Finding("sampling", "ok", text, more)
     if divergent := (int(run.trees.diverging.sum()) if run.trees else 0):

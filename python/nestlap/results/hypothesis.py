@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any
@@ -14,7 +15,7 @@ from nestlap import _core
 from nestlap._columns import listed
 from nestlap._types import Floats
 from nestlap.control import Job
-from nestlap.errors import ModelError
+from nestlap.errors import ModelError, ReliabilityWarning
 from nestlap.formula import trust
 from nestlap.formula.functions import predefined
 from nestlap.formula.scope import evaluate
@@ -24,12 +25,15 @@ from nestlap.results.draws import Draws
 from nestlap.results.margins import Margins
 from nestlap.results.posterior import Functions
 from nestlap.results.result import Result
-from nestlap.results.summaries import levels_of, summary_frame
+from nestlap.results.summaries import LEVEL, levels_of, summary_frame
 
 _POINTS = 20_000
 """The number of quantiles that stand for the marginal of one combination of coefficients."""
 _DRAWS = 4000
 """The joint draws behind any other expression. A mean's Monte Carlo error is then 0.016 sd."""
+_WIDTHS = 3
+"""An sd of this many 95% intervals is set by a few extreme values. A normal's is a quarter, and
+that of a log-normal whose interval spans a factor of 100,000 is about 3."""
 _COMBINATION = "<combination>"
 
 
@@ -46,7 +50,22 @@ def hypothesis(fit: Result, expressions: Sequence[str], level: float, job: Job) 
             raise ModelError(f"hypothesis: {text} is not a finite number all over the posterior.")
         kept = weights > 0
         rows.append(_core.summarise_values(values[kept, None], weights[kept], levels)[0])
+        if _has_no_moments(values[kept], weights[kept]):
+            rows[-1][:2] = np.copysign(np.inf, rows[-1][0]), np.inf
+            warnings.warn(
+                f"hypothesis: the mean and sd of {text} are ruled by a far tail. They do not "
+                "exist, or cannot be estimated, and are given as inf. Use the median and interval.",
+                ReliabilityWarning,
+                stacklevel=3,
+            )
     return summary_frame(np.array(rows), pd.Index(expressions, name="hypothesis"), level)
+
+
+def _has_no_moments(values: Floats, weights: Floats) -> bool:
+    """Whether the sd comes from far beyond the interval, as that of a ratio or exp(sd^2) can."""
+    summary = _core.summarise_values(values[:, None], weights, levels_of(LEVEL))
+    _, sd, low, _, high = summary[0]
+    return bool(high > low and not sd <= _WIDTHS * (high - low))
 
 
 def _functions() -> dict[str, Any]:

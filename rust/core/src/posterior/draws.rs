@@ -130,7 +130,7 @@ impl Mixture {
             if self.nodes.points.len() == 1
                 || solver.solve(own, target.anchor.as_ref())?.value().is_none()
             {
-                solver.require(self.nodes.nearest(own), target.anchor.as_ref())?;
+                solver.revisit(self.nodes.nearest(own), target.anchor.as_ref())?;
             }
             let rng = &mut stream(control.seed, Purpose::Draws, 1 + task);
             match steps {

@@ -55,7 +55,7 @@ impl Mixture {
         let grid = Rule::stretched(GRID.0, GRID.1, GRID.2);
         let scores: Vec<f64> = grid.points.iter().map(|point| point[0]).collect();
         let densities = target.map(nodes.points.len(), 10.0, |k, solver| {
-            solver.require(&nodes.points[k], target.anchor.as_ref())?;
+            solver.revisit(&nodes.points[k], target.anchor.as_ref())?;
             let expansion = Expansion::new(solver)?;
             let original = self.nodes.points.iter().position(|point| *point == nodes.points[k]);
             let values = &rows.values_at(&design, original.unwrap_or(0));

@@ -103,7 +103,7 @@ impl Mixture {
         work: impl Fn(usize, &mut Solver<'_>, Expansion) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         target.map(self.nodes.points.len(), 3.0, |k, solver| {
-            solver.require(&self.nodes.points[k], target.anchor.as_ref())?;
+            solver.revisit(&self.nodes.points[k], target.anchor.as_ref())?;
             let expansion = Expansion::new(solver)?;
             let result = work(k, solver, expansion);
             solver.check().and(result)

@@ -166,6 +166,18 @@ impl<'m> Solver<'m> {
         Ok(value)
     }
 
+    /// Like [`require`](Self::require), for the margins and draws at a point that has its weight
+    /// already. Far in a tail, sweeps may not settle from the stored anchor. The Laplace
+    /// approximation then stands in at that `theta`.
+    pub fn revisit(&mut self, theta: &[f64], anchor: Option<&Anchor>) -> Result<f64> {
+        match (self.require(theta, anchor), anchor) {
+            (Err(Error::Fit(_)), Some(far)) if far.sites.is_some() && !far.is_near(theta) => {
+                self.require(theta, Some(&Anchor::at(far.theta.clone(), far.x.clone())))
+            }
+            (found, _) => found,
+        }
+    }
+
     /// Fails if rounding has taken the digits of a variance in the last factorisation.
     pub fn check_precision(&self) -> Result<()> {
         require!(
@@ -173,8 +185,8 @@ impl<'m> Solver<'m> {
             "at {}, some combinations of the effects are known millions of times more closely than \
              others, and rounding would make the sds wrong. Most often the model fits the response \
              with almost no noise: look for repeated rows or a covariate computed from the response, \
-             or fix \
-             the noise at a larger sd. Otherwise narrow the widest prior, or give a smooth fewer knots",
+             or fix the noise at a larger sd. Otherwise narrow the widest prior, or give a smooth \
+             fewer knots",
             self.model().describe(&self.conditional.theta)
         );
         Ok(())

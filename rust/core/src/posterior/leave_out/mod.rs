@@ -140,7 +140,7 @@ impl Request<'_> {
         let corrected = self.mixture.corrected && !model.is_quadratic();
         let rounds = ((SKEW_BUDGET.0 / model.cost().step) as usize).max(SKEW_BUDGET.1);
         let solved = target.map(self.nodes.points.len(), 10.0, |k, solver| {
-            solver.require(&self.nodes.points[k], target.anchor.as_ref())?;
+            solver.revisit(&self.nodes.points[k], target.anchor.as_ref())?;
             let expansion = Expansion::new(solver)?;
             let sites = Sites::new(solver, &expansion, corrected, propagated)?;
             let count = self.groups.map_or(sites.bend.len(), |groups| groups.starts.len() - 1);
