@@ -121,6 +121,6 @@ def errors(fit, name, folder="exact"):
 
 
 def assert_exact(fit, name, folder="exact"):
-    room = 1 if fit.mode == "nested_laplace" else 1.5
+    room = 1 if fit.mode in ("nested_laplace", "ep") else 1.5
     found = errors(fit, name, folder)
     assert all(found[key] <= room * limit for key, limit in LIMITS.items()), found
