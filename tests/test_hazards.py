@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from nestlap.priors import Fixed, Normal, OnPrecision
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import integrate, sparse, stats
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -45,7 +45,7 @@ def test_a_ring_needs_its_null_space(n, product):
     densities = [
         stats.multivariate_normal(cov=np.eye(n) + inverse / np.exp(t)).pdf(y) for t in grid
     ]
-    evidence = np.log(np.trapezoid(densities * np.exp(-(grid**2) / 2), grid))
+    evidence = np.log(integrate.trapezoid(densities * np.exp(-(grid**2) / 2), grid))
     assert nl.fit(model(null_space=np.ones((n, 1)))).log_evidence == pytest.approx(
         evidence, abs=0.02
     )

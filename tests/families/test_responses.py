@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from nestlap.priors import Exponential, Fixed, LogNormal, Normal
 from reference_models import DATA
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 SD = Exponential(1)
 LUNG, WINE = nl.datasets.lung().data, nl.datasets.wine().data
@@ -150,7 +150,7 @@ def test_intervals_give_the_posterior_of_a_fine_grid():
     assert found.summary().loc["Intercept", "mean"] == pytest.approx(
         mass @ mu / mass.sum(), abs=5e-3
     )
-    assert found.log_evidence == pytest.approx(np.log(np.trapezoid(mass, mu)), abs=0.02)
+    assert found.log_evidence == pytest.approx(np.log(integrate.trapezoid(mass, mu)), abs=0.02)
 
 
 def test_the_evidence_of_an_ordinal_model_allows_for_the_order_of_its_thresholds():

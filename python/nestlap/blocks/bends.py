@@ -88,5 +88,8 @@ def _recursion(carried: Any, terms: Floats) -> Floats:
     """`x[k] = carried[k] x[k - 1] + terms[k]`, down each column."""
     from scipy.linalg import solve_banded
 
-    bands = np.stack([np.ones(len(terms)), -np.roll(carried, -1).astype(float)])
-    return np.asarray(solve_banded((1, 0), bands, terms, check_finite=False), np.float64)
+    # The empty upper band is for SciPy 1.12, which misreads a system of one row without it.
+    bands = np.stack(
+        [np.zeros(len(terms)), np.ones(len(terms)), -np.roll(carried, -1).astype(float)]
+    )
+    return np.asarray(solve_banded((1, 1), bands, terms, check_finite=False), np.float64)

@@ -72,7 +72,10 @@ def covers_every_row(design: sparse.csr_array) -> bool:
     """Whether a block has an effect for each row that no other row needs."""
     from scipy.sparse.csgraph import structural_rank
 
-    return design.shape[1] >= design.shape[0] and structural_rank(design) == design.shape[0]
+    # SciPy 1.12 reads indices of 32 bits alone.
+    indices = design.indices.astype(np.int32), design.indptr.astype(np.int32)
+    pattern = sparse.csr_array((design.data, *indices), shape=design.shape)
+    return design.shape[1] >= design.shape[0] and structural_rank(pattern) == design.shape[0]
 
 
 def suspect_ties(name: str, family: Family, response: Response) -> str:
