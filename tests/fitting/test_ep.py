@@ -145,3 +145,13 @@ def test_an_effect_with_two_modes_is_never_reliable():
     except nl.FitError as error:
         outcome = str(error)
     assert outcome.startswith(("caution", "unreliable", "expectation propagation did not settle"))
+
+
+def test_the_total_of_many_rows_is_unbiased():
+    """Under a flat intercept the total's posterior is Gamma(sum y)."""
+    rng = np.random.default_rng(0)
+    y = rng.poisson(np.exp(1 + 0.7 * rng.normal(size=10_000)))
+    fit = nl.fit("y ~ (1 | g)", {"y": y, "g": np.arange(len(y))}, family="poisson", mode="ep")
+    draws = fit.draws(400)
+    totals = np.exp(draws["Intercept"][:, None] + draws["g"]).sum(axis=1)
+    assert abs(totals.mean() - y.sum()) < 0.2 * y.sum() ** 0.5

@@ -7,7 +7,7 @@
 use super::{Cloud, Draws, Mixture, Own};
 use crate::dense::{axpy, reach};
 use crate::error::require;
-use crate::inner::laplace::{Expansion, Mover, Solver, Target, Turn, Whitened};
+use crate::inner::laplace::{Anchor, Expansion, Mover, Solver, Target, Turn, Whitened};
 use crate::model::Model;
 use crate::random::{Purpose, Stream, normals, stream};
 use crate::{Control, Monitor, Result};
@@ -191,9 +191,17 @@ impl Mixture {
             return Ok(None);
         }
         target.alone(|solver| {
-            solver.require(&self.nodes.points[self.nodes.heaviest()], target.anchor.as_ref())?;
-            let expansion = Expansion::new(solver)?;
+            // The Laplace series measures how far the field is from any Gaussian. That of
+            // expectation propagation measures only what its matched moments leave.
+            let theta = &self.nodes.points[self.nodes.heaviest()];
+            let bare = target.anchor.as_ref().map(|at| Anchor::at(at.theta.clone(), at.x.clone()));
+            solver.require(theta, bare.as_ref())?;
+            let mut expansion = Expansion::new(solver)?;
             let series = expansion.second_order(solver);
+            if target.is_propagated() {
+                solver.revisit(theta, target.anchor.as_ref())?;
+                expansion = Expansion::new(solver)?;
+            }
             // `8 gross / ratio` is the effective number of effects.
             let bias = TOTAL_BIAS * series.size * (8.0 * series.gross).sqrt();
             let skew = Own::new(target.model)?.plans().moments(solver, &expansion, &[], true).skew;
