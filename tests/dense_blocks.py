@@ -68,21 +68,9 @@ def random_map(sizes, seed=0):
     return (W + W.T)[np.ix_(order, order)]
 
 
-class Shocks:
-    """Stands in for a generator, and gives the columns of an identity matrix in turn."""
-
-    def __init__(self):
-        self.calls = 0
-
-    def standard_normal(self, shape):
-        self.calls += 1
-        return (np.arange(shape[0]) == self.calls - 1).reshape(shape).astype(float)
-
-
 def noise_covariance(projection, theta):
     """The exact covariance of a projection's noise, checked against its variances."""
-    shocks = Shocks()
-    root = np.column_stack([projection.noise(theta, shocks) for _ in range(projection.n_shocks)])
+    root = projection.reading(theta) @ projection.spread(theta, np.eye(projection.n_shocks))
     np.testing.assert_allclose((root**2).sum(axis=1), projection.variance(theta), atol=1e-9)
     return root @ root.T
 

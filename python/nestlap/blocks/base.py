@@ -44,10 +44,6 @@ class Projection:
         """Each row's variance given the fitted field."""
         return 0.0
 
-    def noise(self, theta: Floats, rng: np.random.Generator) -> Floats | float:
-        """One joint draw of that variation, in which rows of one new level move together."""
-        return 0.0
-
 
 @dataclass(frozen=True)
 class Rival:

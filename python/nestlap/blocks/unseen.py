@@ -31,10 +31,6 @@ class Unseen(Projection, ABC):
         """New rows by unseen effects, with the pattern of `reads`."""
         return self.reads
 
-    def noise(self, theta: Floats, rng: np.random.Generator) -> Floats:
-        effects = self.spread(theta, rng.standard_normal((self.n_shocks, 1)))
-        return np.asarray(self.reading(theta) @ effects[:, 0])
-
 
 class NewLevels(Unseen):
     """Levels that are independent of the fitted ones, each with the covariance `root @ root.T`."""
